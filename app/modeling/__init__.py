@@ -1,0 +1,1 @@
+"""Dimensions, data sets and model kinds. NumPy in, NumPy out: no HTTP, no SQL, no clock."""

@@ -1,0 +1,63 @@
+"""Guesses the roles of undeclared dimensions from their names and values."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from app.modeling.dimensions import REPEATABLE_ROLES, Role
+
+_COUNTING_WORDS = {"n", "nr", "num", "number", "no", "of", "count", "total", "spark"}
+_NODE_WORDS = {"node", "vm", "machine", "worker", "executor", "instance", "host", "server", "taskmanager"}
+_CORE_WORDS = {"core", "cpu", "vcpu", "vcore", "ncpu", "thread", "process", "proc", "nproc", "parallelism", "slot"}
+_MEMORY_WORDS = {"ram", "mem", "memory"}
+_DATA_WORDS = {"input", "data", "dataset", "row", "record"}
+_SIZE_WORDS = {"size", "byte", "kb", "mb", "gb", "tb", "kib", "mib", "gib", "tib", "file", "problem"}
+_MACHINE_WORDS = {"machine", "instance", "vm", "node", "worker", "type", "flavor", "flavour", "sku"}
+
+
+def guess_roles(configs: Iterable[Mapping[str, Any]]) -> dict[str, Role]:
+    """A role for every name in `configs`. In doubt it is `parameter` or `category`, which assume nothing."""
+    values: dict[str, set[Any]] = {}
+    for config in configs:
+        for name, value in config.items():
+            values.setdefault(name, set()).add(value)
+    roles: dict[str, Role] = {}
+    for name, seen in values.items():
+        numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in seen)
+        role = _number_role(_words(name)) if numeric else _label_role(_words(name))
+        if role in roles.values() and role not in REPEATABLE_ROLES:
+            role = "parameter" if numeric else "category"
+        roles[name] = role
+    if "nodes" in roles.values():
+        # Beside a node count, `cores` and `memory` mean per node.
+        totals = [name for name, role in roles.items() if role in ("cores", "memory") and _is_total(name)]
+        roles.update(dict.fromkeys(totals, "parameter"))
+    return roles
+
+
+def _is_total(name: str) -> bool:
+    return bool(_words(name) & {"total", "parallelism"})
+
+
+def _words(name: str) -> set[str]:
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return {"process" if word.startswith("process") else word.removesuffix("s") for word in words}
+
+
+def _number_role(words: set[str]) -> Role:
+    words = words - _COUNTING_WORDS
+    qualifiers = _NODE_WORDS | {"per"}
+    if words & _MEMORY_WORDS and words <= _MEMORY_WORDS | qualifiers | {"gb", "gib", "size"}:
+        return "memory"
+    if words & _CORE_WORDS and words <= _CORE_WORDS | qualifiers | {"v"}:
+        return "cores"
+    if (words and words <= _NODE_WORDS) or words in ({"cluster", "size"}, {"scale", "out"}, {"scaleout"}, {"nnode"}):
+        return "nodes"
+    if words and words <= _DATA_WORDS | _SIZE_WORDS:
+        return "size"
+    return "parameter"
+
+
+def _label_role(words: set[str]) -> Role:
+    is_machine = words <= _MACHINE_WORDS and words not in (set(), {"type"}, {"node"}, {"worker"})
+    return "machine" if is_machine else "category"
