@@ -1,0 +1,6 @@
+"""Makes `python -m app` the `runcast` command."""
+
+from app.cli.main import run
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,1 @@
+"""`runcast demo`: a service of its own, loaded with example workloads."""

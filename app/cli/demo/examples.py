@@ -1,0 +1,52 @@
+"""The demo's workloads. Another one is a file in app/examples and a row here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+
+from app.cli.client import Client, workload_path
+from app.cli.commands.imports import summary
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    title: str
+    dimensions: Mapping[str, str]
+    file: str
+    load: Callable[[Client, str, bytes], str]
+    """Stores the file's content under the workload's name, at most once, and says what it did."""
+    predict: str
+    """The configuration to predict, as typed on the command line."""
+    recommend: tuple[str, str] | None = None
+    """The space to search and the deadline, as typed on the command line."""
+
+    def content(self) -> bytes:
+        return (files("app") / "examples" / self.file).read_bytes()
+
+
+def _import_runs(client: Client, workload: str, content: bytes) -> str:
+    return summary(client.upload(workload_path(workload, "imports"), content))
+
+
+_FLINK_CLUSTER = {"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"}
+
+EXAMPLES = (
+    Example(
+        name="kmeans",
+        title="K-Means on Flink, measured by Höb (2017)",
+        dimensions=_FLINK_CLUSTER,
+        file="kmeans.csv",
+        load=_import_runs,
+        predict="vms=4 cpus=2 ram=8 input=5e8",
+        recommend=("input=2e9 vms=1..32 ram=8", "2h"),
+    ),
+    Example(
+        name="wordcount",
+        title="Wordcount on Flink, measured by Höb (2017)",
+        dimensions=_FLINK_CLUSTER,
+        file="wordcount.csv",
+        load=_import_runs,
+        predict="vms=8 cpus=2 ram=8 input=1.352e9",
+    ),
+)

@@ -1,0 +1,61 @@
+"""Loads and trains the examples, then runs real commands on them, each shown as a user would type it."""
+
+import shlex
+import shutil
+import sysconfig
+from pathlib import Path
+
+from app.cli import output
+from app.cli.arguments import DEFAULT_URL
+from app.cli.client import Client, workload_path
+from app.cli.commands.predict import predict
+from app.cli.commands.recommend import recommend
+from app.cli.commands.train import wait_for
+from app.cli.demo.examples import EXAMPLES, Example
+from app.cli.durations import parse_duration
+
+
+def give_tour(client: Client) -> None:
+    for example in EXAMPLES:
+        _prepare(client, example)
+    for example in EXAMPLES:
+        _ask(client.url, example)
+
+
+def suggest_next_steps(url: str) -> None:
+    example = EXAMPLES[0]
+    output.say()
+    output.say("Try it from another terminal:")
+    if url != DEFAULT_URL:
+        output.say(f"  export RUNCAST_URL={url}")
+    output.say(f"  {_command()} workloads")
+    output.say(f"  curl '{url}{workload_path(example.name, 'predict')}?{example.predict.replace(' ', '&')}'")
+    output.say(f"The API is described at {url}/docs")
+
+
+def _command() -> str:
+    """How to call `runcast`, which is not on PATH after `make demo`."""
+    return "runcast" if shutil.which("runcast") else shlex.quote(str(Path(sysconfig.get_path("scripts"), "runcast")))
+
+
+def _prepare(client: Client, example: Example) -> None:
+    path = workload_path(example.name)
+    workload = client.send("PUT", path, {"dimensions": example.dimensions})
+    output.say(f"{example.name}: {example.title}. {example.load(client, example.name, example.content())}.")
+    if workload["live"] is None:
+        wait_for(client, client.send("POST", workload_path(example.name, "trainings"), {"kind": "auto"}))
+        output.say(f"{example.name}: trained {output.model_name(client.get(path)['live'])}.")
+
+
+def _ask(url: str, example: Example) -> None:
+    _prompt(f"predict {example.name} {example.predict}")
+    predict(example.name, example.predict.split(), url=url)
+    if example.recommend:
+        space, deadline = example.recommend
+        _prompt(f"recommend {example.name} {space} --deadline {deadline}")
+        recommend(example.name, space.split(), deadline=parse_duration(deadline), url=url)
+
+
+def _prompt(arguments: str) -> None:
+    output.say()
+    output.say(f"$ runcast {arguments}")

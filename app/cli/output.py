@@ -1,0 +1,84 @@
+"""Everything the command prints. Text from users and servers stays text: never markup, never a terminal escape."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+_UNWRAPPED = 100_000
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def say(line: str = "") -> None:
+    print(printable(line), flush=True)
+
+
+def note(line: str) -> None:
+    """Says something beside the result, where a pipe does not pick it up."""
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def show_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, default=datetime.isoformat), flush=True)
+
+
+def show_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, show_header=headers is not None)
+    cells = [[Text(printable(str(cell))) for cell in row] for row in rows]
+    for header in headers or [""] * max(map(len, cells), default=0):
+        table.add_column(Text(printable(header)), overflow="fold")
+    for row in cells:
+        table.add_row(*row)
+    Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(table)
+
+
+def value(item: object) -> str:
+    """A dimension's value, exact and short, as it can be typed back: 4, 0.25, 5e8."""
+    if not isinstance(item, int | float):
+        return str(item)
+    plain = str(item).removesuffix(".0")
+    short = f"{item:g}".replace("e+0", "e").replace("e+", "e")
+    return short if float(short) == item and len(short) < len(plain) else plain
+
+
+def configuration(config: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={value(item)}" for name, item in config.items())
+
+
+def percent(share: float) -> str:
+    """An estimated share, which rounding never turns into a certainty."""
+    if 0.995 <= share <= 1:
+        return ">99%"
+    return "<1%" if share <= 0.005 else f"{share:.0%}"
+
+
+def level(share: float) -> str:
+    """A probability that the user chose, in full."""
+    return f"{share * 100:.10g}%"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def model_name(model: Mapping[str, Any]) -> str:
+    return f"version {model['version']} ({model['kind']})"
+
+
+def moment(time: datetime | None) -> str:
+    return "" if time is None else f"{time.astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def warn_if_extrapolated(subject: str, dimensions: Sequence[str]) -> None:
+    if dimensions:
+        names = ", ".join(dimensions)
+        say(f"{subject} is extrapolated: outside what was measured in {names}. Measure a run there to be sure.")
