@@ -1,0 +1,40 @@
+# demo, test and lint set up .venv themselves. They need Python 3.11 or later with pip, and nothing else.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The machine's own pip does the installing, since Debian's Python cannot put one into a new environment.
+INSTALL := $(PYTHON) -m pip --python $(BIN)/python install --quiet --disable-pip-version-check
+COMPILE := uv pip compile --quiet --universal --no-header --no-annotate pyproject.toml
+
+.PHONY: help demo test lint lock
+
+help:
+	@echo "make demo   serve the example workloads (PORT=8080 picks the port)"
+	@echo "make test   run the tests (ARGS='tests/cli -x' goes to pytest)"
+	@echo "make lint   check style, types and layers"
+	@echo "make lock   bring requirements/ in line with pyproject.toml (needs uv)"
+
+demo: $(VENV)/.runtime-installed
+	@$(BIN)/runcast demo --data-dir .demo $(if $(PORT),--port $(PORT)) $(ARGS)
+
+test: $(VENV)/.dev-installed
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock:
+	$(COMPILE) -o requirements/runtime.txt
+	$(COMPILE) --group dev -o requirements/dev.txt
+
+$(VENV)/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Runcast needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv --without-pip $(VENV)
+
+$(VENV)/.%-installed: requirements/%.txt pyproject.toml $(VENV)/pyvenv.cfg
+	@echo "Installing into $(VENV), which takes a minute or two the first time"
+	@$(INSTALL) --requirement $< --editable .
+	@touch $@
