@@ -1,0 +1,89 @@
+"""Scores any way of fitting on configurations that it was not shown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from app.arrays import Floats, Ints
+from app.errors import CannotTrain
+from app.modeling.dataset import Dataset
+from app.modeling.kinds import Model
+from app.modeling.points import UNSEEN
+
+LEVEL = 0.9
+FOLDS = 5
+MIN_CONFIGURATIONS = 3
+# Enough for a steady score. Large data reach it in fewer folds, and so in fewer fits.
+MAX_CONFIGURATIONS = 400
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One entry for each configuration scored. Where a model had no answer it is 100% off and holds no run."""
+
+    configurations: Ints
+    # Absolute error over the configuration's median runtime.
+    errors: Floats
+    runs: Ints
+    # Runs inside the prediction interval at `LEVEL`.
+    held: Ints
+
+    @property
+    def error(self) -> float:
+        return float(self.errors.mean())
+
+    def to_json(self) -> dict[str, Any]:
+        coverage = float(self.held.sum() / self.runs.sum())
+        return {"error": self.error, "coverage": coverage, "level": LEVEL, "configurations": len(self.errors)}
+
+
+def hold_out(dataset: Dataset, fit: Callable[[Dataset], Model], seed: int) -> HeldOut | None:
+    """Cross-validates `fit`; None if too few configurations could be scored.
+
+    The folds depend on the seed and the configurations alone, so different fits meet the same ones.
+    """
+    scored = []
+    for hidden in folds(len(dataset.configs), seed):
+        try:
+            scored.append(_score_fold(dataset, hidden, fit))
+        except CannotTrain:
+            continue
+    if sum(len(configurations) for configurations, _, _ in scored) < MIN_CONFIGURATIONS:
+        return None
+    configurations, errors, held = (np.concatenate(parts) for parts in zip(*scored, strict=True))
+    return HeldOut(configurations, errors, dataset.counts[configurations], held)
+
+
+def folds(count: int, seed: int) -> list[Ints]:
+    """Disjoint sets of configurations to hide, none more than about a fifth of them."""
+    if count < MIN_CONFIGURATIONS:
+        return []
+    hidden = np.random.default_rng(seed).permutation(count)[:MAX_CONFIGURATIONS]
+    return np.array_split(hidden, min(count, -(-FOLDS * len(hidden) // count)))
+
+
+def _score_fold(dataset: Dataset, hidden: Ints, fit: Callable[[Dataset], Model]) -> tuple[Ints, Floats, Ints]:
+    shown = dataset.only(~np.isin(np.arange(len(dataset.configs)), hidden))
+    domain = shown.domain
+    points = domain.encode([dataset.configs[config] for config in hidden.tolist()], pool_unseen=True)
+    # The service refuses a label that it never saw, so no score depends on one.
+    labels = points.values[:, [domain.names.index(name) for name in domain.labels]]
+    answerable = ~(labels == UNSEEN).any(axis=1)
+    if not answerable.any():
+        raise CannotTrain("Every hidden configuration has a label of its own.")
+    hidden = hidden[answerable]
+    bounds = fit(shown).forecast(points[answerable]).bounds(LEVEL)
+    answered = bounds.runtime_s > 0
+    errors = np.where(answered, np.abs(bounds.runtime_s / dataset.medians_s[hidden] - 1), 1.0)
+    held = _runs_within(dataset, hidden, bounds.prediction_low_s, bounds.prediction_high_s)
+    return hidden, errors, np.where(answered, held, 0)
+
+
+def _runs_within(dataset: Dataset, configurations: Ints, low_s: Floats, high_s: Floats) -> Ints:
+    limits = np.full((2, len(dataset.configs)), np.nan)
+    limits[:, configurations] = low_s, high_s
+    low_s, high_s = limits[:, dataset.config_of_run]
+    within = (low_s <= dataset.runtimes_s) & (dataset.runtimes_s <= high_s)
+    return np.bincount(dataset.config_of_run[within], minlength=len(dataset.configs))[configurations]

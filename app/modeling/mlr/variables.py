@@ -1,0 +1,33 @@
+"""The numbers that terms are made of: each dimension, and what the catalogue says of the machine type."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from app.arrays import Floats
+from app.modeling.dimensions import Dimensions, Role
+from app.modeling.points import Points
+
+SIZE_ROLES: tuple[Role, Role] = ("cores", "memory")
+SIZE_COLUMNS = slice(1, 3)  # of `Points.resources`
+
+
+def variable_roles(dimensions: Dimensions) -> Mapping[str, Role]:
+    """Every variable, in the order of `variable_rows`."""
+    machine = dimensions.named("machine")
+    return {**dimensions.roles, **{f"{machine}:{role}": role for role in SIZE_ROLES if machine}}
+
+
+def variable_rows(points: Points, usual_size: Floats | None) -> Floats:
+    """(variables + 1, n), ending in a row of ones.
+
+    `usual_size` holds the cores and memory that stand in where the catalogue is silent; None without a machine type.
+    """
+    count, width = points.values.shape
+    rows = np.empty((width + (1 if usual_size is None else 3), count))
+    rows[:width] = points.values.T
+    if usual_size is not None:
+        sizes = points.resources[:, SIZE_COLUMNS]
+        rows[width:-1] = np.where(np.isnan(sizes), usual_size, sizes).T
+    rows[-1] = 1.0
+    return rows
