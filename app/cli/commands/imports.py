@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from app.cli import output
-from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url, assignments
+from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url
 from app.cli.client import Client, workload_path
 from app.errors import RuncastError
 
@@ -21,13 +21,6 @@ def import_files(
     unit: Annotated[
         str | None, typer.Option(help="The runtimes' unit, if the header gives none: ms, s, min, h.")
     ] = None,
-    fixed: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="DIMENSION=VALUE", help="Give every run this value. Repeatable."),
-    ] = None,
-    renamed: Annotated[
-        list[str] | None, typer.Option("--map", metavar="COLUMN=DIMENSION", help="Rename a column. Repeatable.")
-    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show how the files are read; store nothing.")] = False,
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
@@ -38,19 +31,14 @@ def import_files(
     Each file is stored whole or not at all, and importing it again stores nothing twice.
     """
     query = {"runtime_column": runtime_column, "unit": unit, "dry_run": dry_run}
-    query_lists = {"set": _pairs(fixed), "map": _pairs(renamed)}
     results = []
     with Client(url, key) as client:
         for path in paths:
-            results.append(_import_file(client, path, path.stem if workload is None else workload, query | query_lists))
+            results.append(_import_file(client, path, path.stem if workload is None else workload, query))
             if not as_json:
                 _show(results[-1], dry_run)
     if as_json:
         output.show_json(results)
-
-
-def _pairs(items: list[str] | None) -> list[str]:
-    return [f"{name}:{value}" for name, value in assignments(items).items()]
 
 
 def _import_file(client: Client, path: Path, workload: str, query: Mapping[str, Any]) -> dict[str, Any]:

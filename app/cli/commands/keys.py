@@ -1,5 +1,7 @@
 """`runcast keys`. It works on the database directly, which is how a new installation gets its first key."""
 
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -30,7 +32,8 @@ def create(
     """Create a key and print it, this once."""
     from app.services.keys import create_key
 
-    secret = create_key(_database(), name, scope.value)
+    with _database() as db:
+        secret = create_key(db, name, scope.value)
     if as_json:
         output.show_json({"name": name, "scope": scope.value, "key": secret})
     else:
@@ -43,7 +46,8 @@ def list_all(as_json: AsJson = False) -> None:
     """List the keys, without their secrets."""
     from app.services.keys import list_keys
 
-    keys = list_keys(_database())
+    with _database() as db:
+        keys = list_keys(db)
     if as_json:
         output.show_json([asdict(key) for key in keys])
     elif keys:
@@ -60,12 +64,15 @@ def revoke(key_id: Annotated[int, typer.Argument(metavar="ID", help="From `runca
     """Revoke a key for good."""
     from app.services.keys import revoke_key
 
-    revoke_key(_database(), key_id)
+    with _database() as db:
+        revoke_key(db, key_id)
     output.say(f"Revoked key {key_id}.")
 
 
-def _database() -> "Database":
-    from app.settings import Settings
+@contextmanager
+def _database() -> Iterator["Database"]:
+    from app.cli.settings import checked_settings
     from app.store.migrate import open_database
 
-    return open_database(Settings().database_url)
+    with closing(open_database(checked_settings().database_url)) as db:
+        yield db

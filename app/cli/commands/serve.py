@@ -18,7 +18,9 @@ def serve(
     Both use the database in RUNCAST_DATABASE_URL, or else SQLite in your data directory.
     """
     from app import server
+    from app.cli.settings import checked_settings
 
+    checked_settings()
     server.serve(host, port, workers, with_worker=not no_worker)
 
 
@@ -27,6 +29,8 @@ def worker() -> None:
 
     Any number can share the database in RUNCAST_DATABASE_URL.
     """
+    from app.cli.settings import checked_settings
     from app.worker.main import run_worker
 
+    checked_settings()
     run_worker()

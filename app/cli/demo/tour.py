@@ -40,11 +40,13 @@ def _command() -> str:
 
 def _prepare(client: Client, example: Example) -> None:
     path = workload_path(example.name)
-    workload = client.send("PUT", path, {"dimensions": example.dimensions})
+    # Off while loading, or an automatic training could race ours and make a second version.
+    workload = client.send("PUT", path, {"dimensions": example.dimensions, "auto_train": False})
     output.say(f"{example.name}: {example.title}. {example.load(client, example.name, example.content())}.")
     if workload["live"] is None:
         wait_for(client, client.send("POST", workload_path(example.name, "trainings"), {"kind": "auto"}))
         output.say(f"{example.name}: trained {output.model_name(client.get(path)['live'])}.")
+    client.send("PUT", path, {"dimensions": example.dimensions})
 
 
 def _ask(url: str, example: Example) -> None:
