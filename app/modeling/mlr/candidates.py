@@ -9,7 +9,7 @@ from app.arrays import Floats, Mask
 from app.modeling.dimensions import LABEL_ROLES
 from app.modeling.mlr.sample import Sample
 from app.modeling.mlr.terms import TRANSFORMS, Term
-from app.modeling.mlr.variables import SIZE_ROLES, variable_roles
+from app.modeling.mlr.variables import usable_roles
 
 _MULTIPLIED_ROLES = ("nodes", "cores", "memory")
 # Squares of numbers in this range neither overflow nor vanish.
@@ -47,10 +47,8 @@ def standardised(rows: Floats) -> Floats:
 
 
 def _arguments(sample: Sample) -> list[tuple[str, ...]]:
-    dimensions = sample.domain.dimensions
-    roles = {name: role for name, role in dimensions.roles.items() if name in sample.dimensions}
-    if (machine := dimensions.named("machine")) in roles:
-        roles |= {f"{machine}:{role}": role for role in SIZE_ROLES if not dimensions.named(role)}
+    usable = usable_roles(sample.domain.dimensions)
+    roles = {name: role for name, role in usable.items() if name.partition(":")[0] in sample.dimensions}
     names = [name for name, role in roles.items() if role not in LABEL_ROLES and varies(sample.variables[name])]
     multiplied = sorted(name for name in names if roles[name] in _MULTIPLIED_ROLES)
     return [*((name,) for name in names), *combinations(multiplied, 2)]
@@ -79,7 +77,7 @@ def _allowed_transforms(sample: Sample, factors: tuple[str, ...]) -> list[str]:
     # The exponentials are left out: they fit one extreme point, and explode just beyond it.
     if recipe.response == "linear":
         return ["x", "1/x", "sqrt(x)", "log(x)"]
-    role = variable_roles(sample.domain.dimensions)[factors[0]]
+    role = usable_roles(sample.domain.dimensions)[factors[0]]
     if role == "parameter":
         return ["log(x)", "x"] if recipe.power_law else ["log(x)", "x", "sqrt(x)", "1/x"]
     # Under a logarithm x and sqrt(x) are exponentials too, and 1/x would have runtime stop growing with the input.

@@ -77,8 +77,7 @@ class _Terms:
                 self._transforms.append((slice(rows[0], rows[-1] + 1), TRANSFORMS[transform]))
 
     def weigh(self, variables: Floats) -> Floats:
-        values: Floats = variables.take(self._first, axis=0)
-        values *= variables.take(self._second, axis=0)
+        values: Floats = np.multiply(variables.take(self._first, axis=0), variables.take(self._second, axis=0))
         for rows, transform in self._transforms:
             values[rows] = transform(values[rows])
         sums: Floats = (values.T - self._means).dot(self._weights)

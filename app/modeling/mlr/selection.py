@@ -7,6 +7,7 @@ from app.modeling.mlr.candidates import Candidate, candidates, is_computable, va
 from app.modeling.mlr.sample import Sample
 from app.modeling.mlr.stepwise import Step, select
 from app.modeling.mlr.terms import Term
+from app.modeling.mlr.variables import usable_roles
 
 # Averaging again must leave at least this many more points than coefficients. Few make for very wide t intervals.
 _SPARE_POINTS = 8
@@ -54,9 +55,10 @@ def _run_pass(sample: Sample) -> Pass:
 
 def _checked(sample: Sample, term: Term) -> Term:
     named = f"The term {quote(str(term))}"
+    usable = usable_roles(sample.domain.dimensions)
     for name in term.factors:
-        if name not in sample.variables:
-            known = ", ".join(sample.variables) or "none"
+        if name not in usable:
+            known = ", ".join(usable) or "none"
             raise CannotTrain(f"{named} names the unknown dimension {quote(name)}: the workload has {known}.")
         if name in sample.domain.measured_labels and term != Term("x", (name,)):
             raise CannotTrain(f"{named} calculates with the label {name!r}. Write {name!r} alone, for an offset each.")

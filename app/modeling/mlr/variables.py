@@ -8,14 +8,20 @@ from app.arrays import Floats
 from app.modeling.dimensions import Dimensions, Role
 from app.modeling.points import Points
 
-SIZE_ROLES: tuple[Role, Role] = ("cores", "memory")
+_SIZE_ROLES: tuple[Role, Role] = ("cores", "memory")
 SIZE_COLUMNS = slice(1, 3)  # of `Points.resources`
 
 
 def variable_roles(dimensions: Dimensions) -> Mapping[str, Role]:
     """Every variable, in the order of `variable_rows`."""
     machine = dimensions.named("machine")
-    return {**dimensions.roles, **{f"{machine}:{role}": role for role in SIZE_ROLES if machine}}
+    return {**dimensions.roles, **{f"{machine}:{role}": role for role in _SIZE_ROLES if machine}}
+
+
+def usable_roles(dimensions: Dimensions) -> Mapping[str, Role]:
+    """Without a machine's cores or memory where the workload has a dimension for them, which takes precedence."""
+    roles = variable_roles(dimensions)
+    return {name: role for name, role in roles.items() if name in dimensions.roles or not dimensions.named(role)}
 
 
 def variable_rows(points: Points, usual_size: Floats | None) -> Floats:

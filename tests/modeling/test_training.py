@@ -1,0 +1,36 @@
+import pytest
+
+from app.errors import CannotTrain
+from app.modeling.kinds import KINDS
+from app.modeling.training import train
+from tests.modeling.trained import dataset_of, grid, measure
+
+
+def scaling(count):
+    return dataset_of({"vms": "nodes"}, measure(grid(vms=range(1, count + 1)), lambda vms: 100 / vms))
+
+
+def test_a_version_carries_its_held_out_scores_and_is_repeatable():
+    trained = train(scaling(30), "mlr", {}, seed=3)
+    scores = trained.candidates[trained.best].document["scores"]
+    assert (scores["level"], scores["configurations"]) == (0.9, 30)
+    assert 0.01 < scores["error"] < 0.04
+    assert scores["coverage"] >= 0.8
+    assert train(scaling(30), "mlr", {}, seed=3) == trained
+
+
+def test_the_smallest_model_has_no_scores():
+    assert train(scaling(3), "mlr", {}, seed=0).candidates[0].document["scores"] is None
+
+
+def test_auto_says_what_to_measure_if_no_kind_applies():
+    with pytest.raises(CannotTrain, match="Measure"):
+        train(scaling(0), "auto", {}, seed=0)
+
+
+def test_a_broken_kind_fails_only_itself(monkeypatch, caplog):
+    monkeypatch.setitem(KINDS, "broken", "app.modeling.missing")
+    assert "mlr" in [each.document["kind"] for each in train(scaling(8), "auto", {}, seed=0).candidates]
+    assert "Training broken failed" in caplog.text
+    with pytest.raises(ModuleNotFoundError):
+        train(scaling(0), "auto", {}, seed=0)
