@@ -6,6 +6,7 @@ from typing import Any
 
 from app.modeling.dimensions import REPEATABLE_ROLES, Role
 
+_NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
 _COUNTING_WORDS = {"n", "nr", "num", "number", "no", "of", "count", "total", "spark"}
 _NODE_WORDS = {"node", "vm", "machine", "worker", "executor", "instance", "host", "server", "taskmanager"}
 _CORE_WORDS = {"core", "cpu", "vcpu", "vcore", "ncpu", "thread", "process", "proc", "nproc", "parallelism", "slot"}
@@ -17,14 +18,17 @@ _MACHINE_WORDS = {"machine", "instance", "vm", "node", "worker", "type", "flavor
 
 def guess_roles(configs: Iterable[Mapping[str, Any]]) -> dict[str, Role]:
     """A role for every name in `configs`. In doubt it is `parameter` or `category`, which assume nothing."""
-    values: dict[str, set[Any]] = {}
+    values: dict[str, list[Any]] = {}
     for config in configs:
         for name, value in config.items():
-            values.setdefault(name, set()).add(value)
+            values.setdefault(name, []).append(value)
     roles: dict[str, Role] = {}
     for name, seen in values.items():
-        numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in seen)
-        role = _number_role(_words(name)) if numeric else _label_role(_words(name))
+        role = _number_role(_words(name))
+        # A shell harness sends "4" for 4; only the name tells that from a label such as version "3.10".
+        numeric = all(_is_number(value, may_be_text=role != "parameter") for value in seen)
+        if not numeric:
+            role = _label_role(_words(name))
         if role in roles.values() and role not in REPEATABLE_ROLES:
             role = "parameter" if numeric else "category"
         roles[name] = role
@@ -33,6 +37,12 @@ def guess_roles(configs: Iterable[Mapping[str, Any]]) -> dict[str, Role]:
         totals = [name for name, role in roles.items() if role in ("cores", "memory") and _is_total(name)]
         roles.update(dict.fromkeys(totals, "parameter"))
     return roles
+
+
+def _is_number(value: Any, may_be_text: bool) -> bool:
+    if isinstance(value, str):
+        return may_be_text and _NUMBER.fullmatch(value) is not None
+    return not isinstance(value, bool)
 
 
 def _is_total(name: str) -> bool:

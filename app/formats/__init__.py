@@ -1,0 +1,1 @@
+"""Files that users have: bytes in, runs out."""
