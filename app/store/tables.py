@@ -1,0 +1,188 @@
+"""The schema as the code sees it. Alembic alone creates it; `alembic check` holds the two together."""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+import sqlalchemy as sa
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from app.formats.run import RunStatus
+from app.modeling.dimensions import Config, Dimensions, Role
+
+TrainingStatus = Literal["queued", "running", "succeeded", "failed"]
+Scope = Literal["read", "write", "admin"]
+
+# SQLite numbers rows only in a column of exactly the type INTEGER, which has 64 bits there.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+# JSON, not JSONB, which would reorder a workload's dimensions.
+Json = sa.JSON(none_as_null=True)
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """A time in UTC, which SQLite stores without its zone."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Table(DeclarativeBase):
+    type_annotation_map: ClassVar = {str: sa.Text, float: sa.Double, datetime: Moment, dict[str, Any]: Json}
+
+
+def _workload_id(**options: Any) -> Mapped[int]:
+    return mapped_column(sa.ForeignKey("workloads.id", ondelete="CASCADE"), **options)
+
+
+class Workload(Table):
+    """Whoever changes a workload, its runs or its versions locks this row first."""
+
+    __tablename__ = "workloads"
+    __table_args__: Any = {"sqlite_autoincrement": True}  # noqa: RUF012
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    roles: Mapped[dict[str, Role]] = mapped_column(Json)
+    defaults: Mapped[Config] = mapped_column(Json)
+    auto_train: Mapped[bool]
+    # {"config": ..., "profile": ...}, put before any run exists.
+    described: Mapped[dict[str, Any] | None]
+    created_at: Mapped[datetime]
+    run_count: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+
+    last_version: Mapped[int] = mapped_column(default=0)
+    chosen_version: Mapped[int | None]
+    pinned_version: Mapped[int | None]
+
+    # What automatic training has yet to see.
+    untrained_runs: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    retrain_wanted: Mapped[bool] = mapped_column(default=False)
+    first_change_at: Mapped[datetime | None]
+    last_change_at: Mapped[datetime | None]
+
+    @property
+    def dimensions(self) -> Dimensions:
+        return Dimensions(self.roles, self.defaults)
+
+    @property
+    def live_version(self) -> int | None:
+        return self.pinned_version or self.chosen_version
+
+
+class Run(Table):
+    __tablename__ = "runs"
+    __table_args__ = (
+        sa.UniqueConstraint("workload_id", "id", name="runs_by_id"),
+        sa.Index("runs_in_order", "workload_id", "sequence"),
+        sa.Index(
+            "runs_with_profiles",
+            "workload_id",
+            "sequence",
+            postgresql_where=sa.text("profile IS NOT NULL"),
+            sqlite_where=sa.text("profile IS NOT NULL"),
+        ),
+    )
+
+    # Within a workload this is also the order of commits, since writers hold the workload's lock.
+    sequence: Mapped[int] = mapped_column(Serial, primary_key=True)
+    # No foreign key: PostgreSQL checks one row by row, which doubles the cost of an import.
+    workload_id: Mapped[int]
+    id: Mapped[str]
+    config: Mapped[Config] = mapped_column(Json)
+    runtime_s: Mapped[float | None]
+    status: Mapped[RunStatus] = mapped_column(sa.Text)
+    failure_reason: Mapped[str | None]
+    finished_at: Mapped[datetime | None]
+    profile: Mapped[dict[str, Any] | None]
+    imported: Mapped[bool]
+    excluded: Mapped[bool]
+    exclusion_reason: Mapped[str | None]
+    created_at: Mapped[datetime]
+
+
+class Machine(Table):
+    __tablename__ = "machines"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    cores: Mapped[float | None]
+    memory_gb: Mapped[float | None]
+    price_per_hour: Mapped[float | None]
+
+
+class Training(Table):
+    __tablename__ = "trainings"
+    __table_args__ = (sa.Index("trainings_by_status", "status", "workload_id"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    workload_id: Mapped[int] = _workload_id(index=True)
+    kind: Mapped[str]
+    options: Mapped[dict[str, Any]]
+    seed: Mapped[int]
+    automatic: Mapped[bool]
+    status: Mapped[TrainingStatus] = mapped_column(sa.Text, default="queued")
+    attempts: Mapped[int] = mapped_column(default=0)
+    version: Mapped[int | None]
+    error: Mapped[str | None]
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class ModelVersion(Table):
+    """Never changed once written. `kind`, `options` and `scores` repeat the document's, for listing without it."""
+
+    __tablename__ = "model_versions"
+
+    workload_id: Mapped[int] = _workload_id(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    options: Mapped[dict[str, Any]]
+    scores: Mapped[dict[str, Any] | None]
+    training_id: Mapped[str]
+    created_at: Mapped[datetime]
+    document: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    diagnostics: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+
+
+class Promotion(Table):
+    __tablename__ = "promotions"
+
+    sequence: Mapped[int] = mapped_column(Serial, primary_key=True)
+    workload_id: Mapped[int] = _workload_id(index=True)
+    version: Mapped[int]
+    reason: Mapped[str]
+    created_at: Mapped[datetime]
+
+
+class ApiKey(Table):
+    """Revoked keys stay, so that revoking the last one does not open the service."""
+
+    __tablename__ = "api_keys"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    scope: Mapped[Scope] = mapped_column(sa.Text)
+    secret_hash: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
+class Heartbeat(Table):
+    __tablename__ = "heartbeats"
+
+    worker_id: Mapped[str] = mapped_column(primary_key=True)
+    beat_at: Mapped[datetime]
+
+
+class Revision(Table):
+    """One row, counted up by every change to what replicas hold in memory."""
+
+    __tablename__ = "revision"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(sa.BigInteger)
