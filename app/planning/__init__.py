@@ -1,0 +1,1 @@
+"""Recommendations and what to measure next. NumPy in, NumPy out, seeds passed in."""

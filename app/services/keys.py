@@ -1,0 +1,58 @@
+"""API keys: random, shown once, stored hashed."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from typing import get_args
+
+import sqlalchemy as sa
+
+from app.errors import Invalid, NotFound, quote
+from app.modeling.dimensions import read_label
+from app.store.database import Database, now
+from app.store.revision import announce_change
+from app.store.tables import ApiKey, Scope
+
+# Each includes those before it.
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+
+
+@dataclass(frozen=True)
+class KeyInfo:
+    id: int
+    name: str
+    scope: Scope
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+def hash_secret(secret: bytes) -> str:
+    """A fast hash is enough: 256 random bits cannot be guessed."""
+    return hashlib.sha256(secret).hexdigest()
+
+
+def create_key(db: Database, name: str, scope: str) -> str:
+    if scope not in SCOPES:
+        raise Invalid(f"scope: {quote(scope)} is not one of {', '.join(SCOPES)}.")
+    secret = f"rc_{secrets.token_urlsafe(32)}"
+    with db.write() as session:
+        hashed = hash_secret(secret.encode())
+        session.add(ApiKey(name=read_label("name", name), scope=scope, secret_hash=hashed, created_at=now(session)))
+        announce_change(session)
+    return secret
+
+
+def list_keys(db: Database) -> list[KeyInfo]:
+    with db.read() as session:
+        keys = session.scalars(sa.select(ApiKey).order_by(ApiKey.id))
+        return [KeyInfo(key.id, key.name, key.scope, key.created_at, key.revoked_at) for key in keys]
+
+
+def revoke_key(db: Database, key_id: int) -> None:
+    with db.write() as session:
+        key = session.get(ApiKey, key_id) if 0 < key_id < 2**31 else None
+        if key is None:
+            raise NotFound(f"There is no key {key_id}. See `runcast keys list`.")
+        key.revoked_at = key.revoked_at or now(session)
+        announce_change(session)

@@ -1,0 +1,124 @@
+"""Asking for trainings and following them."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+from sqlalchemy.orm import Session
+
+from app.errors import Invalid, NotFound, quote
+from app.modeling.kinds import AUTO, KINDS, options_type
+from app.services.pages import Page, Paging, page
+from app.services.retraining import forget_changes, is_due
+from app.store import queue
+from app.store.database import Database, now
+from app.store.tables import Training, TrainingStatus, Workload
+from app.store.workloads import get_workload
+from app.validation import refusal
+
+
+@dataclass(frozen=True)
+class TrainingInfo:
+    id: str
+    workload: str
+    kind: str
+    automatic: bool
+    status: TrainingStatus
+    version: int | None
+    error: str | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+def start_training(db: Database, name: str, kind: str, options: Mapping[str, Any], seed: int = 0) -> TrainingInfo:
+    if kind != AUTO and kind not in KINDS:
+        raise Invalid(f"kind: {quote(kind)} is not one of {', '.join([AUTO, *KINDS])}.")
+    try:
+        checked = options_type(kind).model_validate(options).model_dump(mode="json", exclude_unset=True)
+    except ValidationError as error:
+        raise refusal(error.errors(include_url=False), "options") from None
+    with db.write() as session:
+        workload = get_workload(session, name, lock=True)
+        return _describe(queue_training(db, session, workload, kind, checked, seed), name)
+
+
+def show_training(db: Database, training_id: str) -> TrainingInfo:
+    with db.read() as session:
+        query = sa.select(Training, Workload.name).join(Workload).where(Training.id == training_id)
+        found = session.execute(query).first() if training_id.isalnum() else None
+    if found is None:
+        raise NotFound(f"There is no training {quote(training_id)}. Use the id that starting one gave.")
+    return _describe(*found)
+
+
+def list_trainings(db: Database, name: str, paging: Paging) -> Page[TrainingInfo]:
+    with db.read() as session:
+        query = sa.select(Training).where(Training.workload_id == get_workload(session, name).id)
+        return page(session, query, Training.id, paging, lambda training: _describe(training, name))
+
+
+def start_due_trainings(db: Database, pause_s: float) -> None:
+    """Safe to call from every worker at once."""
+    with db.read() as session:
+        changed = session.scalars(sa.select(Workload).where(Workload.auto_train, Workload.first_change_at.is_not(None)))
+        moment = now(session)
+        due = [workload.id for workload in changed if is_due(workload, moment, pause_s)]
+    for workload_id in due:
+        with db.write() as session:
+            workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
+            if workload is not None and is_due(workload, now(session), pause_s):
+                forget_changes(workload)
+                # One that has not started will see these runs too.
+                if not _automatic_training_waits(session, workload):
+                    queue_training(db, session, workload, AUTO, {}, automatic=True)
+
+
+def queue_training(
+    db: Database,
+    session: Session,
+    workload: Workload,
+    kind: str,
+    options: Mapping[str, Any],
+    seed: int = 0,
+    automatic: bool = False,
+) -> Training:
+    moment = now(session)
+    training = Training(
+        # Ids sort by time, which is the order they are listed in.
+        id=f"{int(moment.timestamp() * 1e6):014x}{uuid.uuid4().hex[:12]}",
+        workload_id=workload.id,
+        kind=kind,
+        options=options,
+        seed=seed,
+        automatic=automatic,
+        created_at=moment,
+    )
+    session.add(training)
+    session.flush()
+    queue.enqueue(db, session, training.id, workload.id)
+    return training
+
+
+def _automatic_training_waits(session: Session, workload: Workload) -> bool:
+    waiting = sa.exists().where(Training.status == "queued", Training.workload_id == workload.id, Training.automatic)
+    return bool(session.scalar(sa.select(waiting)))
+
+
+def _describe(training: Training, workload: str) -> TrainingInfo:
+    return TrainingInfo(
+        id=training.id,
+        workload=workload,
+        kind=training.kind,
+        automatic=training.automatic,
+        status=training.status,
+        version=training.version,
+        error=training.error,
+        created_at=training.created_at,
+        started_at=training.started_at,
+        finished_at=training.finished_at,
+    )

@@ -1,0 +1,1 @@
+"""Runs trainings, starts automatic ones, and takes over those of dead workers."""
