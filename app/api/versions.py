@@ -1,0 +1,68 @@
+"""/v1/workloads/{name}/models, /live and /promotions"""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from app.api.access import Reader, Writer
+from app.api.context import Paged
+from app.api.responses import JsonResponse
+from app.services import versions
+from app.services.pages import Page
+from app.services.versions import PromotionInfo, VersionInfo
+from app.validation import Input, Version
+
+router = APIRouter(prefix="/v1/workloads/{name}", tags=["models"])
+
+
+@dataclass(frozen=True)
+class VersionDetail(VersionInfo):
+    format: int
+    seed: int
+    domain: dict[str, Any]
+    parameters: dict[str, Any]
+    runs: dict[str, Any]
+
+
+class Pin(Input):
+    version: Annotated[Version, Field(strict=True)]
+
+
+@router.get("/models")
+def list_models(context: Reader, name: str, paging: Paged) -> Page[VersionInfo]:
+    return versions.list_versions(context.db, name, paging)
+
+
+@router.get("/models/{version}", response_model=VersionDetail)
+def get_model(context: Reader, name: str, version: int) -> Response:
+    """The whole of a version: its parameters, options, seed, held-out scores and the runs it saw."""
+    info, document = versions.show_version(context.db, name, version)
+    return JsonResponse(document | vars(info))
+
+
+@router.get("/models/{version}/diagnostics", response_model=dict[str, Any])
+def get_diagnostics(context: Reader, name: str, version: int) -> Response:
+    """Each kind has its own."""
+    return JsonResponse(versions.show_diagnostics(context.db, name, version))
+
+
+@router.put("/live")
+def pin_version(context: Writer, name: str, body: Pin) -> VersionInfo:
+    """Serves this version, whatever is trained later. To roll back, pin an older one."""
+    pinned = versions.pin(context.db, name, body.version)
+    context.memory.catch_up()
+    return pinned
+
+
+@router.delete("/live", status_code=204)
+def unpin_version(context: Writer, name: str) -> None:
+    versions.unpin(context.db, name)
+    context.memory.catch_up()
+
+
+@router.get("/promotions")
+def list_promotions(context: Reader, name: str, paging: Paged) -> Page[PromotionInfo]:
+    """Each change of the live version, with its reason, oldest first."""
+    return versions.list_promotions(context.db, name, paging)

@@ -1,0 +1,48 @@
+"""Builds the ASGI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from starlette.middleware import Middleware
+
+from app.api import imports, machines, operations, planning, predictions, runs, trainings, versions, workloads
+from app.api.access import AccessMiddleware
+from app.api.bodies import BodyLimitMiddleware
+from app.api.context import Context
+from app.api.openapi import complete_openapi
+from app.api.problems import answer_failures_as_problems
+from app.logs import configure_logging
+from app.settings import Settings
+
+
+def create_app() -> FastAPI:
+    app = FastAPI(
+        title="Runcast",
+        summary="How long a data job will take, how sure that is, and which cluster to rent.",
+        version=version("runcast"),
+        lifespan=_lifespan,
+        redoc_url=None,
+        middleware=[
+            Middleware(AccessMiddleware),
+            Middleware(predictions.PredictionShortcut),
+            Middleware(BodyLimitMiddleware),
+        ],
+    )
+    for resource in (workloads, runs, imports, machines, trainings, versions, predictions, planning, operations):
+        app.include_router(resource.router)
+    answer_failures_as_problems(app)
+    complete_openapi(app)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    settings = Settings()
+    configure_logging(settings)
+    with closing(Context(settings)) as app.state.context:
+        yield
+
+
+app = create_app()

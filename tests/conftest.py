@@ -1,0 +1,78 @@
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.support", "tests.thesis")
+
+from tests.support.postgres import PostgresServer, find_binaries, scratch_database  # noqa: E402
+from tests.support.service import Service  # noqa: E402
+
+DATABASES = ["sqlite", "postgresql"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres_binaries():
+    return find_binaries() or pytest.skip("PostgreSQL's server is not installed")
+
+
+@pytest.fixture(scope="session")
+def postgres_server_url(request):
+    if given := os.environ.get("RUNCAST_TEST_POSTGRES_URL"):
+        yield given
+    else:
+        with PostgresServer(request.getfixturevalue("postgres_binaries")) as server:
+            yield server.url
+
+
+@pytest.fixture
+def postgres_url(postgres_server_url):
+    with scratch_database(postgres_server_url) as url:
+        yield url
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/runcast.db"
+
+
+@pytest.fixture(params=DATABASES)
+def database_url(request):
+    return request.getfixturevalue("sqlite_url" if request.param == "sqlite" else "postgres_url")
+
+
+@pytest.fixture
+def db(database_url):
+    from app.store.migrate import open_database
+
+    with closing(open_database(database_url)) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def sqlite_service(tmp_path_factory):
+    with Service(f"sqlite:///{tmp_path_factory.mktemp('service')}/runcast.db") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgresql_service(postgres_server_url):
+    with scratch_database(postgres_server_url) as url, Service(url) as running:
+        yield running
+
+
+@pytest.fixture(scope="session", params=DATABASES)
+def service(request):
+    """Shared by all tests and open to them without a key, so never create one in it."""
+    return request.getfixturevalue(f"{request.param}_service")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nIn CI no test may be skipped.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
