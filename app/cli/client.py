@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 from urllib.parse import quote as percent_encode
 
 from app.errors import Invalid, RuncastError, Unavailable, quote
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 _CONNECT_TIMEOUT_S = 5
 _ANSWER_TIMEOUT_S = 600
+_CHUNK_BYTES = 1 << 16
 _LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
@@ -70,10 +72,15 @@ class Client:
         content = None if body is None else json.dumps(body)
         return self._request(method, path, query, content=content, headers={"Content-Type": "application/json"})
 
-    def upload(self, path: str, content: bytes | Iterable[bytes], query: Mapping[str, Any] | None = None) -> Any:
-        return self._request("POST", path, query, content=content, headers={"Content-Type": "application/octet-stream"})
+    def upload(self, path: str, file: BinaryIO, query: Mapping[str, Any] | None = None) -> Any:
+        # Told to close, a service that refuses a large file early does not wait for the rest of it.
+        headers = {"Content-Type": "application/octet-stream", "Connection": "close"}
+        # A pipe has no length to declare.
+        content = file if file.seekable() else iter(partial(file.read, _CHUNK_BYTES), b"")
+        return self._request("POST", path, query, content=content, headers=headers)
 
     def _request(self, method: str, path: str, query: Mapping[str, Any] | None, **request: Any) -> Any:
+        import h11
         import httpx
 
         try:
@@ -83,6 +90,8 @@ class Client:
             raise Unavailable(f"Cannot reach the service at {self.url} ({error}). {remedy}") from error
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise Unavailable(f"The request to {self.url} failed: {error}") from error
+        except h11.LocalProtocolError as error:
+            raise Invalid("The file changed size while it was being sent. Try again once it is complete.") from error
         return None if response.status_code == httpx.codes.NO_CONTENT else self._read(response)
 
     def _read(self, response: "httpx.Response") -> Any:

@@ -34,19 +34,21 @@ def import_files(
     results = []
     with Client(url, key) as client:
         for path in paths:
-            results.append(_import_file(client, path, path.stem if workload is None else workload, query))
+            results.append(_import_file(client, path, workload, query))
             if not as_json:
                 _show(results[-1], dry_run)
     if as_json:
         output.show_json(results)
 
 
-def _import_file(client: Client, path: Path, workload: str, query: Mapping[str, Any]) -> dict[str, Any]:
+def _import_file(client: Client, path: Path, chosen: str | None, query: Mapping[str, Any]) -> dict[str, Any]:
+    workload = path.stem if chosen is None else chosen
     try:
         with path.open("rb") as file:
             answer = client.upload(workload_path(workload, "imports"), file, query)
     except RuncastError as error:
-        raise RuncastError(f"{path}: {error.detail}") from error
+        hint = " Name one with --workload." if chosen is None and error.detail.startswith("name:") else ""
+        raise RuncastError(f"{path}: {error.detail}{hint}") from error
     return {"file": str(path), "workload": workload, **answer}
 
 

@@ -31,10 +31,10 @@ def predict(
     if as_json:
         output.show_json(prediction)
     else:
-        show_prediction(prediction)
+        _show(prediction)
 
 
-def show_prediction(prediction: Mapping[str, Any]) -> None:
+def _show(prediction: Mapping[str, Any]) -> None:
     level = output.level(prediction["level"])
     rows = [
         ("Typical runtime", format_duration(prediction["runtime_s"])),

@@ -23,43 +23,34 @@ def recommend(
     objective: Annotated[str, typer.Option(help="cost, or closest (to the deadline).")] = "cost",
     deadline: Deadline = None,
     confidence: Annotated[float | None, typer.Option(help="The least chance to meet it; 0.9 unless set.")] = None,
-    budget: Annotated[float | None, typer.Option(help="The most that a run may cost.")] = None,
     price: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=PRICE", help="node_hour, core_hour, gb_hour, ... Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME=PRICE", help="node_hour, core_hour, gb_hour. Repeatable.")
     ] = None,
     limit: Annotated[int, typer.Option(help="How many options to show.")] = 5,
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
-    """Find the best cluster for a job.
-
-    Nodes, cores and memory that you leave out range over their measured values.
-    """
+    """Find the best cluster for a job."""
     prices = {name: number(name, text) for name, text in assignments(price).items()}
-    goal = {"objective": objective, "deadline_s": deadline, "confidence": confidence, "budget": budget}
+    goal = {"objective": objective, "deadline_s": deadline, "confidence": confidence}
     with Client(url, key) as client:
         roles = client.get(workload_path(workload))["dimensions"]
         search = {"space": parse_space(assignments(space), roles), "prices": prices or None, "limit": limit}
         answer = client.send("POST", workload_path(workload, "recommend"), given(goal | search))
     if as_json:
         output.show_json(answer)
-    else:
-        show_recommendation(answer)
+    elif answer["feasible"]:
+        _show(answer)
     if not answer["feasible"]:
-        output.note("runcast: No configuration qualifies. Widen the search, or ease the deadline or the budget.")
+        output.note("runcast: No configuration qualifies. Widen the search, or ease the deadline.")
         raise typer.Exit(NOTHING_QUALIFIES)
 
 
-def show_recommendation(answer: Mapping[str, Any]) -> None:
-    if answer["feasible"]:
-        _show_options(answer["options"], answer["cost_unit"])
-        output.say(f"Best first, by model {output.model_name(answer['model'])}.")
-        output.warn_if_extrapolated("The best option", answer["options"][0]["extrapolated"])
-    elif answer.get("nearest"):
-        output.say("The nearest miss:")
-        _show_options([answer["nearest"]], answer["cost_unit"])
-        output.warn_if_extrapolated("It", answer["nearest"]["extrapolated"])
+def _show(answer: Mapping[str, Any]) -> None:
+    _show_options(answer["options"], answer["cost_unit"])
+    output.say(f"Best first, by model {output.model_name(answer['model'])}.")
+    output.warn_if_extrapolated("The best option", answer["options"][0]["extrapolated"])
 
 
 def _show_options(options: Sequence[Mapping[str, Any]], cost_unit: str) -> None:

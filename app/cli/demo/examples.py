@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
+from io import BytesIO
 
 from app.cli.client import Client, workload_path
 from app.cli.commands.imports import summary
@@ -26,7 +27,7 @@ class Example:
 
 
 def _import_runs(client: Client, workload: str, content: bytes) -> str:
-    return summary(client.upload(workload_path(workload, "imports"), content))
+    return summary(client.upload(workload_path(workload, "imports"), BytesIO(content)))
 
 
 _FLINK_CLUSTER = {"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"}
@@ -39,7 +40,7 @@ EXAMPLES = (
         file="kmeans.csv",
         load=_import_runs,
         predict="vms=4 cpus=2 ram=8 input=5e8",
-        recommend=("input=2e9 vms=1..32 ram=8", "2h"),
+        recommend=("input=2e9 vms=1..32 cpus=1,2,4,8 ram=8", "2h"),
     ),
     Example(
         name="wordcount",

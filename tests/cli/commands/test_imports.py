@@ -1,0 +1,64 @@
+import os
+
+import pytest
+
+
+@pytest.fixture
+def name(new_workload):
+    return new_workload({"vms": "nodes", "input": "size"})
+
+
+@pytest.fixture
+def stored(sqlite_service, name):
+    def runs():
+        items = sqlite_service.client.get(f"/v1/workloads/{name}/runs").json()["items"]
+        return sorted((run["config"]["vms"], run["config"]["input"], run["runtime_s"]) for run in items)
+
+    return runs
+
+
+def test_a_file_goes_to_the_workload_of_its_name_once(runcast, name, stored, tmp_path):
+    file = tmp_path / f"{name}.csv"
+    file.write_text("vms,input,runtime_ms\n1,10,8000\n1,10,8000\n2,10,4500\n")
+    assert "3 new runs. Nothing was stored" in runcast("import --dry-run", file).out
+    assert stored() == []
+    assert "3 new runs." in runcast("import", file).out
+    assert "0 new runs, 3 already stored" in runcast("import", file).out
+    assert stored() == [(1, 10, 8), (1, 10, 8), (2, 10, 4.5)]
+
+
+def test_options_say_how_to_read_the_file(runcast, name, stored, tmp_path):
+    file = tmp_path / "export.csv"
+    file.write_text("vms,input,took\n4,5e8,2\n")
+    options = "--runtime-column took --unit min"
+    (result,) = runcast(f"import -w {name} {options} --json", file).json()
+    assert (result["file"], result["workload"], result["created"]) == (str(file), name, 1)
+    assert stored() == [(4, 5e8, 120)]
+
+
+def test_a_bad_file_is_named_and_nothing_of_it_is_stored(runcast, name, stored, tmp_path):
+    file = tmp_path / "bad.csv"
+    file.write_text("vms,input,runtime_s\n1,10,8\n2,10,-4\n")
+    assert "bad.csv: " in runcast(f"import -w {name}", file).failure()
+    assert stored() == []
+
+
+def test_a_pipe_reads_like_a_file(runcast, name, stored):
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "w") as pipe:
+            pipe.write("vms,input,runtime_s\n1,10,8\n")
+        assert runcast(f"import -w {name} /dev/fd/{reading}").status == 0
+    assert stored() == [(1, 10, 8)]
+
+
+def test_a_file_past_the_limit_is_refused_without_being_sent(runcast, name, tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as sparse:
+        sparse.truncate(10**12)
+    assert "limit" in runcast(f"import -w {name}", sparse.name).failure()
+
+
+def test_a_file_name_that_cannot_name_a_workload_points_to_the_option(runcast, tmp_path):
+    file = tmp_path / "My runs (1).csv"
+    file.write_text("vms,runtime_s\n1,8\n")
+    assert "--workload" in runcast("import", file).failure()
