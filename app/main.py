@@ -24,6 +24,7 @@ def create_app() -> FastAPI:
         version=version("runcast"),
         lifespan=_lifespan,
         redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
         middleware=[
             Middleware(AccessMiddleware),
             Middleware(predictions.PredictionShortcut),
