@@ -7,14 +7,35 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.middleware import Middleware
 
-from app.api import imports, machines, operations, planning, predictions, runs, trainings, versions, workloads
+from app.api import (
+    accuracy,
+    curves,
+    imports,
+    machines,
+    operations,
+    planning,
+    predictions,
+    profiles,
+    runs,
+    simulations,
+    suggestions,
+    trainings,
+    versions,
+    workloads,
+)
 from app.api.access import AccessMiddleware
 from app.api.bodies import BodyLimitMiddleware
 from app.api.context import Context
 from app.api.openapi import complete_openapi
 from app.api.problems import answer_failures_as_problems
+from app.dashboard.site import add_dashboard
 from app.logs import configure_logging
 from app.settings import Settings
+
+_RESOURCES = (
+    *(workloads, runs, imports, profiles, machines, trainings, versions, accuracy),
+    *(predictions, curves, planning, suggestions, simulations, operations),
+)
 
 
 def create_app() -> FastAPI:
@@ -23,6 +44,7 @@ def create_app() -> FastAPI:
         summary="How long a data job will take, how sure that is, and which cluster to rent.",
         version=version("runcast"),
         lifespan=_lifespan,
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
         middleware=[
@@ -31,8 +53,9 @@ def create_app() -> FastAPI:
             Middleware(BodyLimitMiddleware),
         ],
     )
-    for resource in (workloads, runs, imports, machines, trainings, versions, predictions, planning, operations):
+    for resource in _RESOURCES:
         app.include_router(resource.router)
+    add_dashboard(app)
     answer_failures_as_problems(app)
     complete_openapi(app)
     return app

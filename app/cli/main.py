@@ -6,7 +6,26 @@ from typing import Annotated, NoReturn
 import typer
 
 from app.cli import output
-from app.cli.commands import demo, imports, keys, models, predict, recommend, serve, train, workloads
+from app.cli.commands import (
+    accuracy,
+    curve,
+    db,
+    demo,
+    export,
+    imports,
+    keys,
+    machines,
+    measure,
+    models,
+    predict,
+    profile,
+    recommend,
+    serve,
+    simulate,
+    suggest,
+    train,
+    workloads,
+)
 from app.errors import RuncastError
 
 # Plain help starts much sooner than rich's, and rich's tracebacks can print local variables, keys among them.
@@ -16,14 +35,23 @@ cli.command("demo")(demo.demo)
 cli.command("serve")(serve.serve)
 cli.command("worker")(serve.worker)
 cli.command("import")(imports.import_files)
+cli.command("export")(export.export)
+cli.command("measure")(measure.measure)
+cli.command("profile")(profile.profile)
 cli.command("workloads")(workloads.workloads)
 cli.command("train")(train.train)
 cli.command("models")(models.models)
 cli.command("pin")(models.pin)
 cli.command("unpin")(models.unpin)
+cli.command("accuracy")(accuracy.accuracy)
 cli.command("predict")(predict.predict)
+cli.command("curve")(curve.curve)
 cli.command("recommend")(recommend.recommend)
+cli.command("suggest")(suggest.suggest)
+cli.command("simulate")(simulate.simulate)
+cli.add_typer(machines.group, name="machines")
 cli.add_typer(keys.group, name="keys")
+cli.add_typer(db.group, name="db")
 
 
 @cli.callback(invoke_without_command=True)

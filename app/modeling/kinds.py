@@ -22,7 +22,10 @@ from app.modeling.points import Points
 AUTO = "auto"
 
 KINDS = {
+    "gp": "app.modeling.gp",
     "mlr": "app.modeling.mlr",
+    "hybrid": "app.modeling.hybrid",
+    "svr": "app.modeling.svr",
 }
 
 

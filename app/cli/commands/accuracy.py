@@ -1,0 +1,2 @@
+def accuracy() -> None:
+    raise NotImplementedError

@@ -1,0 +1,3 @@
+import typer
+
+group = typer.Typer()

@@ -1,0 +1,2 @@
+def suggest() -> None:
+    raise NotImplementedError
