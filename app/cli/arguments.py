@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.durations import parse_duration
+from app.durations import parse_duration
 from app.errors import Invalid, quote
 
 LOOPBACK = "127.0.0.1"

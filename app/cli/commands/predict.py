@@ -8,7 +8,7 @@ import typer
 from app.cli import output
 from app.cli.arguments import DEFAULT_URL, AsJson, Deadline, Key, Url, Workload, assignments
 from app.cli.client import Client, given, workload_path
-from app.cli.durations import format_duration, format_interval
+from app.durations import format_duration, format_interval
 
 
 def predict(

@@ -8,8 +8,8 @@ import typer
 from app.cli import output
 from app.cli.arguments import DEFAULT_URL, AsJson, Deadline, Key, Url, Workload, assignments, number
 from app.cli.client import Client, given, workload_path
-from app.cli.durations import format_duration, format_interval
 from app.cli.space import parse_space
+from app.durations import format_duration, format_interval
 
 NOTHING_QUALIFIES = 3
 

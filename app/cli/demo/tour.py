@@ -12,7 +12,7 @@ from app.cli.commands.predict import predict
 from app.cli.commands.recommend import recommend
 from app.cli.commands.train import wait_for
 from app.cli.demo.examples import EXAMPLES, Example
-from app.cli.durations import parse_duration
+from app.durations import parse_duration
 
 
 def give_tour(client: Client) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from app.cli.durations import format_duration, format_interval
+from app.durations import format_duration, format_interval
 
 CONFIG = "vms=2 input=200 engine=3.1"
 
