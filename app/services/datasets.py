@@ -1,13 +1,16 @@
 """A workload's stored runs, as the data set that models are fitted on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 import orjson
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from app.arrays import Mask
 from app.modeling import dataset
 from app.modeling.dataset import Dataset, Profiled
 from app.modeling.dimensions import Config
@@ -19,20 +22,34 @@ from app.store.tables import Run, Workload
 MAX_PROFILES = 200
 
 
-def load_dataset(session: Session, workload: Workload) -> tuple[Dataset, dict[str, Any]]:
-    """Also says which runs those were: all up to a sequence number, less the excluded."""
+@dataclass(frozen=True)
+class History:
+    dataset: Dataset
+    # For each successful run, whether it was posted rather than imported.
+    posted: Mask
+    # Positions of the runs at which drift was flagged.
+    drift_starts: list[int]
+    # Which runs these were: all up to a sequence number, less the excluded.
+    summary: dict[str, Any]
+
+
+def load_history(session: Session, workload: Workload) -> History:
     dimensions = workload.dimensions
     config_of = cache(lambda text: dimensions.check(orjson.loads(text)))
-    query = sa.select(Run.sequence, Run.id, CONFIG_TEXT, Run.runtime_s, Run.status, Run.excluded)
-    query = query.where(Run.workload_id == workload.id, Run.status != "failed").order_by(HAPPENED_AT, Run.sequence)
+    usable = (Run.workload_id == workload.id, Run.status != "failed")
+    query = sa.select(Run.sequence, Run.id, CONFIG_TEXT, Run.runtime_s, Run.status, Run.excluded, Run.imported)
+    rows = session.connection().execute(query.where(*usable).order_by(HAPPENED_AT, Run.sequence))
     by_status: dict[str, list[dataset.Run]] = {"succeeded": [], "timed_out": []}
-    excluded_ids, last = [], 0
-    for sequence, run_id, config, runtime_s, status, excluded in session.connection().execute(query):
+    posted, excluded_ids, last, newest = [], [], 0, None
+    for sequence, run_id, config, runtime_s, status, excluded, imported in rows:
         last = max(last, sequence)
         if excluded:
             excluded_ids.append(run_id)
         elif runtime_s is not None:
+            newest = sequence
             by_status[status].append(dataset.Run(config_of(config), runtime_s, run_id))
+            if status == "succeeded":
+                posted.append(not imported)
     described = workload.described
     data = Dataset.of(
         dimensions,
@@ -42,8 +59,21 @@ def load_dataset(session: Session, workload: Workload) -> tuple[Dataset, dict[st
         profiles=_profiles(session, workload, config_of, last),
         described=Profiled(dimensions.check(described["config"]), described["profile"]) if described else None,
     )
-    counts = {status: len(runs) for status, runs in by_status.items()}
-    return data, {**counts, "through_sequence": last, "excluded": excluded_ids}
+    newest_at = session.scalar(sa.select(HAPPENED_AT).where(Run.sequence == newest))
+    summary = {
+        **{status: len(runs) for status, runs in by_status.items()},
+        "through_sequence": last,
+        "newest_at": newest_at and newest_at.isoformat(),
+        "excluded": excluded_ids,
+    }
+    first_runs = {drift["first_run"] for drift in workload.drifts}
+    starts = [position for position, run_id in enumerate(data.run_ids) if run_id in first_runs]
+    return History(data, np.array(posted, dtype=bool), starts, summary)
+
+
+def load_dataset(session: Session, workload: Workload) -> tuple[Dataset, dict[str, Any]]:
+    history = load_history(session, workload)
+    return history.dataset, history.summary
 
 
 def _profiles(session: Session, workload: Workload, config_of: Callable[[str], Config], last: int) -> list[Profiled]:

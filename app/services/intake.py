@@ -64,8 +64,9 @@ def store_runs(
     new = _without_duplicates(session, workload, runs, place)
     if new:
         _make_up_ids(new)
-        insert_runs(session, workload.id, new, imported, now(session))
+        insert_runs(session, workload, new, imported, now(session))
         workload.run_count += len(new)
+        workload.checks_due = workload.live_version is not None
         note_change(session, workload, new_runs=len(new))
     return Stored(len(new), len(runs) - len(new), workload.roles, guessed=existing is None)
 

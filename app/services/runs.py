@@ -52,6 +52,7 @@ def set_exclusion(db: Database, name: str, run_id: str, excluded: bool, reason: 
         run = _get(session, workload, run_id)
         if run.excluded != excluded:
             note_change(session, workload, retrain=True)
+            workload.checks_due = True
         run.excluded, run.exclusion_reason = excluded, reason if excluded else None
         return _describe(workload.dimensions, run)
 

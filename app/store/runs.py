@@ -11,25 +11,26 @@ from sqlalchemy.orm import Session
 from app.formats.run import NewRun
 from app.store.database import to_json
 from app.store.inserts import insert_many, moment_text
-from app.store.tables import Run
+from app.store.tables import Run, Workload
 
 # Many runs share a configuration, so it is compared as text and parsed once.
 CONFIG_TEXT = sa.cast(Run.config, sa.Text)
 # A run that does not say when it finished is taken to have been posted as it did.
-HAPPENED_AT = sa.func.coalesce(Run.finished_at, Run.created_at)
+HAPPENED_AT = sa.func.coalesce(Run.finished_at, Run.created_at).label("happened_at")
 
 _IDS_PER_QUERY = 5000
 _COLUMNS = (
-    *("workload_id", "imported", "created_at", "id", "config", "runtime_s", "status", "failure_reason"),
-    *("finished_at", "profile", "excluded", "exclusion_reason"),
+    *("workload_id", "live_version", "imported", "created_at", "id", "config", "runtime_s", "status"),
+    *("failure_reason", "finished_at", "profile", "excluded", "exclusion_reason"),
 )
 
 
-def insert_runs(session: Session, workload_id: int, runs: Sequence[NewRun], imported: bool, at: datetime) -> None:
-    created_at = moment_text(at)
+def insert_runs(session: Session, workload: Workload, runs: Sequence[NewRun], imported: bool, at: datetime) -> None:
+    workload_id, live_version, created_at = workload.id, workload.live_version, moment_text(at)
     rows = (
         (
             workload_id,
+            live_version,
             imported,
             created_at,
             run.id,

@@ -65,6 +65,12 @@ class Workload(Table):
     first_change_at: Mapped[datetime | None]
     last_change_at: Mapped[datetime | None]
 
+    # How the live model has done on new runs.
+    checks_due: Mapped[bool] = mapped_column(default=False)
+    checked_through: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    recent_accuracy: Mapped[dict[str, Any] | None]
+    drifts: Mapped[list[dict[str, Any]]] = mapped_column(Json, default=list)
+
     @property
     def dimensions(self) -> Dimensions:
         return Dimensions(self.roles, self.defaults)
@@ -103,6 +109,25 @@ class Run(Table):
     excluded: Mapped[bool]
     exclusion_reason: Mapped[str | None]
     created_at: Mapped[datetime]
+    # The version that was live when the run arrived, and so cannot have seen it.
+    live_version: Mapped[int | None]
+
+
+class Check(Table):
+    """What the live model had expected of a run. Only a workload's latest are kept."""
+
+    __tablename__ = "checks"
+
+    run_sequence: Mapped[int] = mapped_column(sa.BigInteger, primary_key=True, autoincrement=False)
+    workload_id: Mapped[int] = _workload_id(index=True)
+    version: Mapped[int]
+    predicted_s: Mapped[float]
+    percentile: Mapped[float]
+    spread: Mapped[float]
+    doubt: Mapped[float]
+    extrapolated: Mapped[bool]
+    # Whether a miss on this run speaks of drift.
+    evidence: Mapped[bool]
 
 
 class Machine(Table):

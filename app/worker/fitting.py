@@ -1,16 +1,23 @@
 """The part of a training that runs in a child process."""
 
+from typing import Any
+
 from app.errors import CannotTrain
-from app.modeling.kinds import import_fitting
+from app.modeling import kinds
+from app.modeling.dataset import Dataset
+from app.modeling.drift.leveling import level
 from app.modeling.training import train
-from app.services.datasets import load_dataset
+from app.services.datasets import History, load_history
 from app.services.training_steps import Job, Outcome
 from app.store.database import Database
 from app.store.tables import Workload
 
+# The kind that follows any curve, so that what it leaves unexplained is noise or time.
+_DRIFT_KIND = "gp"
+
 
 def warm_up() -> None:
-    import_fitting()
+    kinds.import_fitting()
 
 
 def fit(db: Database, job: Job) -> Outcome:
@@ -18,7 +25,22 @@ def fit(db: Database, job: Job) -> Outcome:
         workload = session.get(Workload, job.workload_id)
         if workload is None:
             raise CannotTrain("The workload was deleted.")
-        dataset, runs_seen = load_dataset(session, workload)
+        history = load_history(session, workload)
+    dataset, shifts = (history.dataset, []) if job.options.get("published") else _leveled(history, job.seed)
     trained = train(dataset, job.kind, job.options, job.seed)
-    versions = [({**each.document, "runs": runs_seen}, each.diagnostics) for each in trained.candidates]
+    runs = {**history.summary, "shifts": shifts}
+    versions = [({**each.document, "runs": runs}, each.diagnostics) for each in trained.candidates]
     return Outcome(versions, trained.best, trained.reason)
+
+
+def _leveled(history: History, seed: int) -> tuple[Dataset, list[dict[str, Any]]]:
+    def fit_curve(dataset: Dataset) -> kinds.Model:
+        fitted = kinds.fit(_DRIFT_KIND, dataset, kinds.options_type(_DRIFT_KIND)(), seed)
+        return kinds.load_model(_DRIFT_KIND, fitted.parameters, dataset.domain)
+
+    try:
+        leveled = level(history.dataset, history.posted, history.drift_starts, fit_curve)
+    except CannotTrain:
+        return history.dataset, []
+    ids = history.dataset.run_ids
+    return leveled.dataset, [{"first_run": ids[shift.start], "factor": shift.factor} for shift in leveled.shifts]

@@ -9,6 +9,7 @@ import uuid
 
 from app.logs import configure_logging
 from app.sandbox import Sandbox, when_orphaned
+from app.services.checking import check_new_runs
 from app.services.trainings import start_due_trainings
 from app.settings import Settings
 from app.store import queue
@@ -46,6 +47,7 @@ def _work(trainer: Trainer, settings: Settings, stop: threading.Event) -> None:
     queue.start_consuming(db, worker_id, trainer.run, settings.concurrent_trainings)
     repeat(watch.take_over, settings.worker_timeout_s / 5, stop)
     repeat(lambda: start_due_trainings(db, settings.auto_train_pause_s), settings.auto_train_pause_s / 4, stop)
+    repeat(lambda: check_new_runs(db), settings.auto_train_pause_s / 4, stop)
     repeat(lambda: prune_queue(db), 10, stop)
     logger.info("worker ready", extra={"worker": worker_id})
     stop.wait()

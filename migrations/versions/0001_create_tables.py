@@ -44,6 +44,10 @@ def create_measurements() -> None:
         required("retrain_wanted", sa.Boolean),
         sa.Column("first_change_at", MOMENT),
         sa.Column("last_change_at", MOMENT),
+        required("checks_due", sa.Boolean),
+        required("checked_through", sa.BigInteger),
+        sa.Column("recent_accuracy", sa.JSON),
+        required("drifts", sa.JSON),
         sqlite_autoincrement=True,
     )
     op.create_table(
@@ -61,6 +65,7 @@ def create_measurements() -> None:
         required("excluded", sa.Boolean),
         sa.Column("exclusion_reason", sa.Text),
         required("created_at", MOMENT),
+        sa.Column("live_version", sa.Integer),
         sa.UniqueConstraint("workload_id", "id", name="runs_by_id"),
     )
     op.create_index("runs_in_order", "runs", ["workload_id", "sequence"])
@@ -114,6 +119,18 @@ def create_models() -> None:
         required("version", sa.Integer),
         required("reason", sa.Text),
         required("created_at", MOMENT),
+    )
+    op.create_table(
+        "checks",
+        required("run_sequence", sa.BigInteger, primary_key=True, autoincrement=False),
+        workload_id(index=True),
+        required("version", sa.Integer),
+        required("predicted_s", sa.Double),
+        required("percentile", sa.Double),
+        required("spread", sa.Double),
+        required("doubt", sa.Double),
+        required("extrapolated", sa.Boolean),
+        required("evidence", sa.Boolean),
     )
 
 
