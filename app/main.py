@@ -1,5 +1,6 @@
 """Builds the ASGI application."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -31,6 +32,8 @@ from app.api.problems import answer_failures_as_problems
 from app.dashboard.site import add_dashboard
 from app.logs import configure_logging
 from app.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 _RESOURCES = (
     *(workloads, runs, imports, profiles, machines, trainings, versions, accuracy),
@@ -66,6 +69,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings = Settings()
     configure_logging(settings)
     with closing(Context(settings)) as app.state.context:
+        logger.info("api ready")
         yield
 
 
