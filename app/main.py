@@ -13,6 +13,7 @@ from app.api import (
     curves,
     imports,
     machines,
+    metrics,
     operations,
     planning,
     predictions,
@@ -37,7 +38,7 @@ logger = logging.getLogger(__name__)
 
 _RESOURCES = (
     *(workloads, runs, imports, profiles, machines, trainings, versions, accuracy),
-    *(predictions, curves, planning, suggestions, simulations, operations),
+    *(predictions, curves, planning, suggestions, simulations, operations, metrics),
 )
 
 
@@ -51,6 +52,7 @@ def create_app() -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
         middleware=[
+            Middleware(metrics.MetricsMiddleware),
             Middleware(AccessMiddleware),
             Middleware(predictions.PredictionShortcut),
             Middleware(BodyLimitMiddleware),

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 
 import uvicorn
 
@@ -31,6 +32,9 @@ def serve(host: str, port: int, workers: int = 1, with_worker: bool = True) -> N
     with ExitStack() as stack:
         if with_worker:
             stack.enter_context(_supervised_worker())
+        if workers > 1:
+            # Whichever process Prometheus reaches then reports the requests of all.
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="runcast-metrics-"))
         logger.info("serving on http://%s:%d", host, port)
         uvicorn.run(
             "app.main:app",

@@ -2,9 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
+
+from app.phrases import configuration as configuration
+from app.phrases import count as count
+from app.phrases import level as level
+from app.phrases import model_name as model_name
+from app.phrases import percent as percent
+from app.phrases import value as value
 
 _UNWRAPPED = 100_000
 
@@ -39,39 +46,6 @@ def show_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
     for row in cells:
         table.add_row(*row)
     Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(table)
-
-
-def value(item: object) -> str:
-    """A dimension's value, exact and short, as it can be typed back: 4, 0.25, 5e8."""
-    if not isinstance(item, int | float):
-        return str(item)
-    plain = str(item).removesuffix(".0")
-    short = f"{item:g}".replace("e+0", "e").replace("e+", "e")
-    return short if float(short) == item and len(short) < len(plain) else plain
-
-
-def configuration(config: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={value(item)}" for name, item in config.items())
-
-
-def percent(share: float) -> str:
-    """An estimated share, which rounding never turns into a certainty."""
-    if 0.995 <= share <= 1:
-        return ">99%"
-    return "<1%" if share <= 0.005 else f"{share:.0%}"
-
-
-def level(share: float) -> str:
-    """A probability that the user chose, in full."""
-    return f"{share * 100:.10g}%"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def model_name(model: Mapping[str, Any]) -> str:
-    return f"version {model['version']} ({model['kind']})"
 
 
 def moment(time: datetime | None) -> str:

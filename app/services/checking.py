@@ -45,7 +45,8 @@ def _check_workload(db: Database, workload_id: int) -> None:
     with db.read() as session:
         if (before := session.get(Workload, workload_id)) is None:
             return
-        runs = session.execute(_unchecked(before).limit(RECENT_RUNS)).all()
+        last = _last_sequence(session, workload_id)
+        runs = session.execute(_comparable(workload_id, before.checked_through, last).limit(RECENT_RUNS)).all()
         checks = [
             check
             for version, its_runs in groupby(runs, lambda run: run.live_version)
@@ -56,18 +57,22 @@ def _check_workload(db: Database, workload_id: int) -> None:
         if workload is None or workload.checked_through != before.checked_through:
             return
         session.add_all(checks)
-        workload.checked_through = runs[0].sequence if runs else workload.checked_through
-        workload.checks_due = session.execute(_unchecked(workload).limit(1)).first() is not None
+        workload.checked_through = last
+        workload.checks_due = _last_sequence(session, workload_id) > last
         _forget_old_checks(session, workload)
         rows = session.execute(checks_of(workload, *Check.__table__.c, Run.id, Run.runtime_s, HAPPENED_AT)).all()
         workload.recent_accuracy = vars(_summary(rows))
         _look_for_drift(session, workload, rows)
 
 
-def _unchecked(workload: Workload) -> sa.Select[*tuple[Any, ...]]:
+def _last_sequence(session: Session, workload_id: int) -> int:
+    return session.scalar(sa.select(sa.func.max(Run.sequence)).where(Run.workload_id == workload_id)) or 0
+
+
+def _comparable(workload_id: int, after: int, through: int) -> sa.Select[*tuple[Any, ...]]:
     """Newest first."""
     query = sa.select(Run.sequence, Run.live_version, Run.config, Run.runtime_s, Run.imported, Run.finished_at)
-    query = query.where(Run.workload_id == workload.id, Run.sequence > workload.checked_through)
+    query = query.where(Run.workload_id == workload_id, Run.sequence.between(after + 1, through))
     return query.where(Run.status == "succeeded", Run.live_version.is_not(None)).order_by(Run.sequence.desc())
 
 
@@ -108,9 +113,8 @@ def _compare(session: Session, workload_id: int, version: int, runs: Sequence[Ro
 
 def _is_history(run: Row, model: ModelVersion) -> bool:
     newest_seen = model.document["runs"]["newest_at"]
-    return bool(
-        run.imported or (run.finished_at and newest_seen and run.finished_at < datetime.fromisoformat(newest_seen))
-    )
+    backdated = run.finished_at and newest_seen and run.finished_at < datetime.fromisoformat(newest_seen)
+    return bool(run.imported or backdated)
 
 
 def _forget_old_checks(session: Session, workload: Workload) -> None:

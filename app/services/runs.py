@@ -36,13 +36,13 @@ def list_runs(db: Database, name: str, paging: Paging, excluded: bool | None = N
         query = sa.select(Run).options(defer(Run.profile)).where(Run.workload_id == workload.id)
         if excluded is not None:
             query = query.where(Run.excluded == excluded)
-        return page(session, query, Run.sequence, paging, partial(_describe, workload.dimensions))
+        return page(session, query, Run.sequence, paging, partial(describe, workload.dimensions))
 
 
 def show_run(db: Database, name: str, run_id: str) -> RunInfo:
     with db.read() as session:
         workload = get_workload(session, name)
-        return _describe(workload.dimensions, _get(session, workload, run_id))
+        return describe(workload.dimensions, _get(session, workload, run_id))
 
 
 def set_exclusion(db: Database, name: str, run_id: str, excluded: bool, reason: str | None) -> RunInfo:
@@ -54,7 +54,7 @@ def set_exclusion(db: Database, name: str, run_id: str, excluded: bool, reason: 
             note_change(session, workload, retrain=True)
             workload.checks_due = True
         run.excluded, run.exclusion_reason = excluded, reason if excluded else None
-        return _describe(workload.dimensions, run)
+        return describe(workload.dimensions, run)
 
 
 def _get(session: Session, workload: Workload, run_id: str) -> Run:
@@ -64,7 +64,7 @@ def _get(session: Session, workload: Workload, run_id: str) -> Run:
     return run
 
 
-def _describe(dimensions: Dimensions, run: Run) -> RunInfo:
+def describe(dimensions: Dimensions, run: Run) -> RunInfo:
     return RunInfo(
         id=run.id,
         config=plain_config(dimensions.check(run.config)),

@@ -44,7 +44,7 @@ def start_training(db: Database, name: str, kind: str, options: Mapping[str, Any
         raise refusal(error.errors(include_url=False), "options") from None
     with db.write() as session:
         workload = get_workload(session, name, lock=True)
-        return _describe(queue_training(db, session, workload, kind, checked, seed), name)
+        return describe(queue_training(db, session, workload, kind, checked, seed), name)
 
 
 def show_training(db: Database, training_id: str) -> TrainingInfo:
@@ -53,13 +53,13 @@ def show_training(db: Database, training_id: str) -> TrainingInfo:
         found = session.execute(query).first() if training_id.isalnum() else None
     if found is None:
         raise NotFound(f"There is no training {quote(training_id)}. Use the id that starting one gave.")
-    return _describe(*found)
+    return describe(*found)
 
 
 def list_trainings(db: Database, name: str, paging: Paging) -> Page[TrainingInfo]:
     with db.read() as session:
         query = sa.select(Training).where(Training.workload_id == get_workload(session, name).id)
-        return page(session, query, Training.id, paging, lambda training: _describe(training, name))
+        return page(session, query, Training.id, paging, lambda training: describe(training, name))
 
 
 def start_due_trainings(db: Database, pause_s: float) -> None:
@@ -109,7 +109,7 @@ def _automatic_training_waits(session: Session, workload: Workload) -> bool:
     return bool(session.scalar(sa.select(waiting)))
 
 
-def _describe(training: Training, workload: str) -> TrainingInfo:
+def describe(training: Training, workload: str) -> TrainingInfo:
     return TrainingInfo(
         id=training.id,
         workload=workload,

@@ -39,7 +39,7 @@ def list_versions(db: Database, name: str, paging: Paging) -> Page[VersionInfo]:
     with db.read() as session:
         workload = get_workload(session, name)
         query = sa.select(ModelVersion).where(ModelVersion.workload_id == workload.id)
-        return page(session, query, ModelVersion.version, paging, partial(_describe, workload))
+        return page(session, query, ModelVersion.version, paging, partial(describe, workload))
 
 
 def show_version(db: Database, name: str, version: int) -> tuple[VersionInfo, dict[str, Any]]:
@@ -47,7 +47,7 @@ def show_version(db: Database, name: str, version: int) -> tuple[VersionInfo, di
     with db.read() as session:
         workload = get_workload(session, name)
         found = get_version(session, workload, version)
-        return _describe(workload, found), found.document
+        return describe(workload, found), found.document
 
 
 def show_diagnostics(db: Database, name: str, version: int) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def pin(db: Database, name: str, version: int) -> VersionInfo:
             workload.pinned_version = version
             _log(session, workload, "pinned")
         announce_change(session)
-        return _describe(workload, found)
+        return describe(workload, found)
 
 
 def unpin(db: Database, name: str) -> None:
@@ -107,7 +107,7 @@ def _log(session: Session, workload: Workload, reason: str) -> None:
     )
 
 
-def _describe(workload: Workload, model: ModelVersion) -> VersionInfo:
+def describe(workload: Workload, model: ModelVersion) -> VersionInfo:
     return VersionInfo(
         version=model.version,
         kind=model.kind,

@@ -33,7 +33,7 @@ def open_database(url: str) -> Database:
         failure = error.__cause__ if isinstance(error, Unavailable) else error
         cause = str(getattr(failure, "orig", failure)).splitlines()[0]
         where = db.url.set(query={}).render_as_string()
-        raise Unavailable(f"Cannot open the database {where}: {cause}. Check RUNCAST_DATABASE_URL.") from None
+        raise Unavailable(f"Cannot open the database {where}: {cause}. Check its URL (RUNCAST_DATABASE_URL).") from None
     return db
 
 

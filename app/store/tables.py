@@ -197,6 +197,16 @@ class ApiKey(Table):
     revoked_at: Mapped[datetime | None]
 
 
+class SignIn(Table):
+    """A browser's cookie stands for a key, which it never holds."""
+
+    __tablename__ = "sign_ins"
+
+    token_hash: Mapped[str] = mapped_column(primary_key=True)
+    key_id: Mapped[int] = mapped_column(sa.ForeignKey("api_keys.id"))
+    expires_at: Mapped[datetime]
+
+
 class Heartbeat(Table):
     __tablename__ = "heartbeats"
 

@@ -144,6 +144,12 @@ def create_operations() -> None:
         required("created_at", MOMENT),
         sa.Column("revoked_at", MOMENT),
     )
+    op.create_table(
+        "sign_ins",
+        required("token_hash", sa.Text, primary_key=True),
+        required("key_id", sa.Integer, sa.ForeignKey("api_keys.id")),
+        required("expires_at", MOMENT),
+    )
     op.create_table("heartbeats", required("worker_id", sa.Text, primary_key=True), required("beat_at", MOMENT))
     counter = op.create_table(
         "revision", required("id", sa.Integer, primary_key=True), required("number", sa.BigInteger)

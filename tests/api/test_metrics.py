@@ -34,11 +34,11 @@ def test_two_http_processes_report_each_others_requests_and_the_queue(sqlite_url
             # A connection each, so that they spread over the processes.
             headers = {"Connection": "close"}
             expect(service.client.get(f"{path}/predict?vms={number + 1}", headers=headers), 409)
-            service.client.request(f"M{'X' * number}", f"/nowhere/{number}", headers=headers)
+            service.client.request("PROPFIND", f"/nowhere/{number}", headers=headers)
         eventually(lambda: scrape(service)(REQUESTS, **PREDICT, status="409") == 30)
         value = scrape(service)
         assert (value("runcast_trainings_queued"), value("runcast_workers")) == (1, 0)
         assert value("runcast_queue_wait_seconds") > 0
         text = httpx.get(f"{service.url}/metrics", trust_env=False).text
         assert "nowhere" not in text
-        assert "MX" not in text
+        assert "PROPFIND" not in text

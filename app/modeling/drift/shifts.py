@@ -37,7 +37,7 @@ def sustained_shift(misses: Misses) -> Shift | None:
 
 
 def common_factor(misses: Misses) -> float | None:
-    """What these runs are off by, if that is beyond chance, large enough to matter and still so at their end."""
+    """What these runs are off by, if that is beyond chance, large enough to matter, and true of most, to the end."""
     if len(misses) < MIN_RUNS:
         return None
     scores = misses.log_ratio / misses.spread
@@ -45,7 +45,8 @@ def common_factor(misses: Misses) -> float | None:
     standard_error = np.sqrt(doubt**2 + _MEDIAN_INEFFICIENCY * (1 - doubt**2) / len(misses))
     if abs(score) < max(THRESHOLD * standard_error, 1) or abs(size) < np.log(SMALLEST_FACTOR):
         return None
-    return float(np.exp(size)) if np.median(scores[-_LATEST_RUNS:]) / score > 0.5 else None
+    shifted = scores / score > 1 / 3
+    return float(np.exp(size)) if shifted.mean() >= 0.75 and shifted[-_LATEST_RUNS:].mean() > 0.5 else None
 
 
 def likeliest_step(residuals: Floats) -> int | None:
