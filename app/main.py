@@ -73,6 +73,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     with closing(Context(settings)) as app.state.context:
         logger.info("api ready")
         yield
+    logger.info("api stopped")
 
 
 app = create_app()

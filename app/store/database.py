@@ -1,5 +1,6 @@
 """Connections and transactions."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -22,6 +23,8 @@ _OUTAGES = (
     sqlite3.OperationalError,
 )
 
+logger = logging.getLogger(__name__)
+
 
 class Database:
     def __init__(self, url: str) -> None:
@@ -29,6 +32,7 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
         self._writing_engine = self.engine.execution_options(writes=True)
+        self._away = False
 
     @property
     def secret_url(self) -> str:
@@ -39,14 +43,28 @@ class Database:
         return _shared, (self.secret_url,)
 
     def read(self) -> AbstractContextManager[Session]:
-        return _transaction(self.engine)
+        return self._transaction(self.engine)
 
     def write(self) -> AbstractContextManager[Session]:
         """Commits at the end of the block, or rolls back if it raises."""
-        return _transaction(self._writing_engine)
+        return self._transaction(self._writing_engine)
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, engine: sa.Engine) -> Iterator[Session]:
+        try:
+            with Session(engine, expire_on_commit=False) as session, session.begin():
+                yield session
+        except _OUTAGES as error:
+            if not self._away:
+                logger.warning("the database is away", extra={"cause": cause_of(error)})
+            self._away = True
+            raise Unavailable("The database is not answering. Try again shortly.") from error
+        if self._away:
+            self._away = False
+            logger.info("the database is back")
 
 
 def now(session: Session) -> datetime:
@@ -57,6 +75,11 @@ def now(session: Session) -> datetime:
     return moment.astimezone(UTC)
 
 
+def cause_of(error: BaseException) -> str:
+    """The driver's own words, without the statement and its parameters."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
 def to_json(value: Any) -> str:
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
@@ -64,15 +87,6 @@ def to_json(value: Any) -> str:
 @cache
 def _shared(url: str) -> Database:
     return Database(url)
-
-
-@contextmanager
-def _transaction(engine: sa.Engine) -> Iterator[Session]:
-    try:
-        with Session(engine, expire_on_commit=False) as session, session.begin():
-            yield session
-    except _OUTAGES as error:
-        raise Unavailable("The database is not answering. Try again shortly.") from error
 
 
 def _checked_url(text: str) -> sa.URL:

@@ -1,6 +1,7 @@
 """Brings a database up to this release's schema, one process at a time."""
 
 import fcntl
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from app.errors import Conflict, Unavailable
-from app.store.database import Database
+from app.store.database import Database, cause_of
 from app.store.queue import create_queue_tables
 
 VERSION_TABLE = "runcast_schema_version"
@@ -22,6 +23,8 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the migrations inside the package; a checkout has them beside it.
 _SCRIPTS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parent / "migrations"
 
+logger = logging.getLogger(__name__)
+
 
 def open_database(url: str) -> Database:
     db = Database(url)
@@ -30,8 +33,7 @@ def open_database(url: str) -> Database:
             _upgrade(db)
             create_queue_tables(db)
     except (sa.exc.DBAPIError, OSError, Unavailable) as error:
-        failure = error.__cause__ if isinstance(error, Unavailable) else error
-        cause = str(getattr(failure, "orig", failure)).splitlines()[0]
+        cause = cause_of((isinstance(error, Unavailable) and error.__cause__) or error)
         where = db.url.set(query={}).render_as_string()
         raise Unavailable(f"Cannot open the database {where}: {cause}. Check its URL (RUNCAST_DATABASE_URL).") from None
     return db
@@ -40,13 +42,16 @@ def open_database(url: str) -> Database:
 def _upgrade(db: Database) -> None:
     config = Config()
     config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    scripts = ScriptDirectory.from_config(config)
+    known = {script.revision for script in scripts.walk_revisions()}
     with db.write() as session:
         connection = config.attributes["connection"] = session.connection()
         found = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}).get_current_revision()
         if found is not None and found not in known:
             raise Conflict(f"The database has schema {found}, which is newer than this Runcast. Upgrade Runcast.")
         command.upgrade(config, "head")
+    if found != scripts.get_current_head():
+        logger.info("migrated the database", extra={"from": found, "to": scripts.get_current_head()})
 
 
 @contextmanager

@@ -45,7 +45,7 @@ def common_factor(misses: Misses) -> float | None:
     standard_error = np.sqrt(doubt**2 + _MEDIAN_INEFFICIENCY * (1 - doubt**2) / len(misses))
     if abs(score) < max(THRESHOLD * standard_error, 1) or abs(size) < np.log(SMALLEST_FACTOR):
         return None
-    shifted = scores / score > 1 / 3
+    shifted = scores / score > 0.5
     return float(np.exp(size)) if shifted.mean() >= 0.75 and shifted[-_LATEST_RUNS:].mean() > 0.5 else None
 
 
