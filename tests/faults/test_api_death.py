@@ -1,4 +1,3 @@
-import itertools
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -23,13 +22,14 @@ def test_every_acknowledged_run_survives_kill_9_once(database_url):
 
     def harness(number):
         """Posts pairs of runs until the API dies, and returns the pair that got no answer."""
-        for count in itertools.count():
+        for count in range(100_000):
             pair = [run(f"{number}-{count}-{half}") for half in "ab"]
             try:
                 expect(doomed.client.post(f"{path}/runs", json=pair), 201)
             except httpx.TransportError:
                 return pair
             acknowledged.extend(each["id"] for each in pair)
+        raise AssertionError("the API outlived its kill")
 
     with Service(database_url) as doomed, ThreadPoolExecutor(6) as pool:
         path = doomed.declare({"vms": "nodes"})

@@ -1,0 +1,1 @@
+"""Running services and putting load on them."""
