@@ -9,11 +9,13 @@ from fastapi import Depends, Request
 from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as Connection
 
+from app.api.browsers import COOKIE, SIGN_IN_PATH, SIGN_OUT_PATH, invitation_to_sign_in, refuse_cross_site
 from app.api.context import Context, context_of
 from app.api.problems import problem_response
-from app.errors import Forbidden, Unauthorized
+from app.errors import Forbidden, RuncastError, Unauthorized
 from app.services.keys import SCOPES, hash_secret
 from app.services.memory import Snapshot
+from app.services.sign_ins import scope_of_token
 from app.store.tables import Scope
 
 PUBLIC_PATHS = frozenset({"/healthz", "/readyz"})
@@ -31,12 +33,14 @@ class AccessMiddleware:
         if connection["type"] == "http" and connection["path"] not in PUBLIC_PATHS:
             try:
                 connection["granted"] = await _identify(connection)
-            except Unauthorized as refusal:
-                return await problem_response(refusal)(connection, receive, send)
+            except RuncastError as refusal:
+                invitation = isinstance(refusal, Unauthorized) and invitation_to_sign_in(Request(connection))
+                return await (invitation or problem_response(refusal))(connection, receive, send)
         return await self.app(connection, receive, send)
 
 
-async def _identify(connection: Connection) -> Scope:
+async def _identify(connection: Connection) -> Scope | None:
+    """None for what a browser needs before it has signed in."""
     context: Context = connection["app"].state.context
     headers = dict(connection["headers"])
     scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
@@ -44,6 +48,18 @@ async def _identify(connection: Connection) -> Scope:
         return await scope_of_key(context, secret.strip())
     if _is_open_to(connection, headers, context.memory.snapshot):
         return "admin"
+    return await _identify_browser(context, Request(connection))
+
+
+async def _identify_browser(context: Context, request: Request) -> Scope | None:
+    path = request.scope["path"]
+    if path in (SIGN_IN_PATH, SIGN_OUT_PATH) or path.startswith("/static/"):
+        refuse_cross_site(request)
+        return None
+    if (token := request.cookies.get(COOKIE)) and (scope := await context.run(scope_of_token, context.db, token)):
+        refuse_cross_site(request)
+        request.scope["signed_in"] = True
+        return scope
     raise Unauthorized("This request needs a key, as 'Authorization: Bearer KEY'. `runcast keys create` makes one.")
 
 

@@ -1,0 +1,73 @@
+"""The forms that keep their state in the address: dimensions by name, and options behind an underscore."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Request, Response
+from pydantic import BeforeValidator, ConfigDict
+
+from app import phrases
+from app.api.context import Context
+from app.dashboard.rendering import render
+from app.durations import parse_duration
+from app.modeling.dimensions import Role
+from app.modeling.domain import Domain
+from app.services import overview
+from app.services.overview import Standing
+from app.services.what_if import Survey
+from app.validation import Input, Seconds
+
+TypedDuration = Annotated[Seconds, BeforeValidator(parse_duration)]
+
+_ROLES: dict[Role, str] = {
+    "nodes": "nodes",
+    "cores": "cores",
+    "memory": "GB per node",
+    "size": "input size",
+    "machine": "machine type",
+    "parameter": "",
+    "category": "",
+}
+_MAX_SUGGESTED = 40
+
+
+class Options(Input):
+    model_config = ConfigDict(alias_generator=lambda name: f"_{name}")
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    meaning: str
+    text: str
+    is_label: bool
+    suggested: list[str]
+    measured: str
+
+
+def read_address(request: Request, *repeatable: str) -> tuple[dict[str, str], dict[str, Any]]:
+    """The dimensions and the options. A field left empty is not given."""
+    given = {name: text for name, text in request.query_params.items() if text}
+    options: dict[str, Any] = {name: given.pop(name) for name in list(given) if name.startswith("_")}
+    return given, options | {name: request.query_params.getlist(name) for name in repeatable}
+
+
+def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[Control]:
+    made = []
+    for (name, role), span in zip(domain.dimensions.roles.items(), domain.ranges, strict=False):
+        if is_label := name in domain.labels:
+            suggested, measured = domain.labels[name], phrases.count(len(domain.measured_labels[name]), "value")
+        else:
+            numbers = sorted({value for config, _ in survey if isinstance(value := config.get(name), float)})
+            suggested = [phrases.value(each) for each in numbers[:: len(numbers) // _MAX_SUGGESTED + 1]]
+            measured = " to ".join(dict.fromkeys(map(phrases.value, span or ())))
+        made.append(Control(name, _ROLES[role], texts.get(name, ""), is_label, suggested, measured))
+    return made
+
+
+async def awaiting_model(context: Context, request: Request, standing: Standing, tab: str) -> Response:
+    history = await context.run(overview.show_history, context.db, standing.workload.name)
+    # A model that has come since `standing` was read is one poll away.
+    coming = history.busy or bool(history.versions)
+    return render(request, "no_model.html", standing=standing, history=history, tab=tab, coming=coming)

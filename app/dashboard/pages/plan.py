@@ -1,0 +1,74 @@
+"""Which cluster to rent. The address holds the whole question, so a plan can be shared as a link."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import Request, Response
+
+from app import phrases
+from app.api.access import Reader
+from app.api.planning import recommendation
+from app.api.queries import read_options
+from app.dashboard.charts.frontier import frontier_figure
+from app.dashboard.forms import Options, TypedDuration, awaiting_model, controls, read_address
+from app.dashboard.rendering import page_router, render
+from app.errors import Invalid, TooLarge
+from app.modeling.domain import Domain
+from app.planning.notation import parse_space
+from app.planning.questions import DEFAULT_CONFIDENCE, Amount, Objective, Prices, Question
+from app.planning.scope import RESOURCES
+from app.services import measurements, overview, what_if
+from app.services.what_if import Survey
+from app.validation import Probability, Version
+
+router = page_router("/workloads/{name}")
+
+
+class Plan(Options):
+    objective: Objective = "cost"
+    deadline: TypedDuration | None = None
+    confidence: Probability = DEFAULT_CONFIDENCE
+    budget: Amount | None = None
+    include_failed: bool = False
+    version: Version | None = None
+    node_hour: Amount | None = None
+    core_hour: Amount | None = None
+    gb_hour: Amount | None = None
+    cluster_hour: Amount | None = None
+    startup: TypedDuration | None = None
+    minimum_billed: TypedDuration | None = None
+
+    def question(self, space: Mapping[str, Any]) -> Question:
+        if self.objective in ("closest", "size") and self.deadline is None:
+            raise Invalid("This goal needs a deadline. Give one, such as 2h.")
+        hourly = self.model_dump(include={"node_hour", "core_hour", "gb_hour", "cluster_hour"})
+        prices = Prices(**hourly, startup_s=self.startup or 0, minimum_billed_s=self.minimum_billed or 0)
+        same = self.model_dump(include={"objective", "confidence", "budget", "include_failed", "version"})
+        return Question(space=dict(space), prices=prices, deadline_s=self.deadline, **same)
+
+
+@router.get("/plan")
+async def show_plan(context: Reader, name: str, request: Request) -> Response:
+    standing = await context.run(overview.show_standing, context.db, name)
+    if standing.live is None:
+        return await awaiting_model(context, request, standing, "Plan")
+    given, options = read_address(request)
+    served = await context.model(name, read_options(Plan, {"_version": options.get("_version")}).version)
+    domain, survey = served.predictor.domain, await context.run(measurements.survey, context.db, name)
+    texts = _usual_job(domain, survey, options.get("_objective")) | given
+    form = {"standing": standing, "served": served, "controls": controls(domain, survey, texts), "options": options}
+    try:
+        question = read_options(Plan, options).question(parse_space(texts, domain.dimensions.roles))
+        answer = await recommendation(context, name, question)
+    except (Invalid, TooLarge) as problem:
+        return render(request, "plan.html", problem, **form)
+    figure = frontier_figure(answer, question.deadline_s, question.budget)
+    return render(request, "plan.html", **form, question=question, answer=answer, figure=figure)
+
+
+def _usual_job(domain: Domain, survey: Survey, objective: str | None) -> dict[str, str]:
+    """Values for the dimensions that describe the job, which the search does not range over by itself."""
+    searched = (*RESOURCES, "size") if objective == "size" else RESOURCES
+    start = what_if.starting_config(domain, survey, what_if.first_dimension(domain))
+    roles = domain.dimensions.roles
+    return {name: phrases.value(v).replace(",", "\\,") for name, v in start.items() if roles[name] not in searched}

@@ -1,0 +1,76 @@
+"""One model version in full, and several side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+
+from app.api.access import Reader
+from app.dashboard.charts.fit import Point
+from app.dashboard.pages.curve import MAX_OVERLAID
+from app.dashboard.rendering import page_router, render
+from app.dashboard.reports import Report, read_report
+from app.errors import Invalid
+from app.services import measurements, overview, versions
+from app.services.runs import RunInfo
+from app.services.versions import VersionInfo
+from app.store.database import Database
+from app.validation import Version
+
+router = page_router("/workloads/{name}")
+
+_FLAGGED_SHOWN, _RUNS_READ, _RUNS_SHOWN, _EXCLUDED_SHOWN = 8, 200, 10, 20
+
+
+@dataclass(frozen=True)
+class Opened:
+    info: VersionInfo
+    # Which runs it was trained on.
+    runs: dict[str, Any]
+    diagnostics: dict[str, Any]
+    report: Report
+
+
+@router.get("/models/{version}")
+def show_version(context: Reader, name: str, version: int, request: Request) -> Response:
+    model = _open(context.db, name, version)
+    flagged = [point for point in model.report.points if point.flag]
+    flagged.sort(key=lambda point: -(point.cooks_distance or abs(point.residual or 0)))
+    return render(
+        request,
+        "version.html",
+        standing=overview.show_standing(context.db, name),
+        model=model,
+        flagged=_with_runs(context.db, name, flagged[:_FLAGGED_SHOWN]),
+        flagged_count=len(flagged),
+        left_out=measurements.runs_named(context.db, name, model.runs["excluded"][-_EXCLUDED_SHOWN:]).values(),
+    )
+
+
+@router.get("/compare")
+def compare_versions(
+    context: Reader, name: str, request: Request, version: Annotated[list[Version] | None, Query()] = None
+) -> Response:
+    numbers = sorted(set(version or ()))
+    if not 2 <= len(numbers) <= MAX_OVERLAID:
+        raise Invalid(f"Select 2 to {MAX_OVERLAID} versions to compare, not {len(numbers)}.")
+    models = [_open(context.db, name, number) for number in numbers]
+    return render(request, "compare.html", standing=overview.show_standing(context.db, name), models=models)
+
+
+def _open(db: Database, name: str, version: int) -> Opened:
+    info, document = versions.show_version(db, name, version)
+    diagnostics = versions.show_diagnostics(db, name, version)
+    return Opened(info, document["runs"], diagnostics, read_report(info.kind, diagnostics))
+
+
+def _with_runs(db: Database, name: str, points: Sequence[Point]) -> list[tuple[Point, list[RunInfo]]]:
+    """Of each point's latest runs, those furthest from the prediction. Runs are excluded one by one."""
+    found = measurements.runs_named(db, name, [run for point in points for run in point.run_ids[-_RUNS_READ:]])
+
+    def furthest(point: Point) -> list[RunInfo]:
+        runs = [found[run] for run in point.run_ids[-_RUNS_READ:] if run in found]
+        return sorted(runs, key=lambda run: -abs((run.runtime_s or 0) - (point.predicted_s or 0)))[:_RUNS_SHOWN]
+
+    return [(point, furthest(point)) for point in points]

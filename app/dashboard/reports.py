@@ -1,0 +1,50 @@
+"""Each kind's diagnostics, as the points and figures of its page."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.dashboard.charts import assumptions, fit
+from app.dashboard.charts.figure import Figure
+from app.dashboard.charts.fit import Point
+
+Diagnostics = Mapping[str, Any]
+
+_COOKS_LIMITS = {"above_0.5": "0.5", "above_4_means": "4 × mean"}
+
+
+@dataclass(frozen=True)
+class Report:
+    points: list[Point] = field(default_factory=list)
+    figures: dict[str, Figure | None] = field(default_factory=dict)
+
+
+def read_report(kind: str, diagnostics: Diagnostics) -> Report:
+    return _READERS[kind](diagnostics) if kind in _READERS else Report()
+
+
+def _mlr(diagnostics: Diagnostics) -> Report:
+    influence = diagnostics["influence"]
+    points = [
+        Point(
+            *(each[key] for key in ("config", "measured_s", "fitted_s")),
+            residual=each["standardised_residual"],
+            leverage=each["leverage"],
+            cooks_distance=each["cooks_distance"],
+            flag=f"Cook's distance {each['cooks_distance']:.2g}" if each["flags"] else "",
+            runs=each["runs"],
+            run_ids=each["run_ids"],
+        )
+        for each in influence["points"]
+    ]
+    figures = {
+        "predicted": fit.against_measured(points),
+        "residuals": fit.residuals(points),
+        "leverage": fit.leverage(points, {_COOKS_LIMITS[key]: limit for key, limit in influence["limits"].items()}),
+        "correlations": assumptions.correlations(diagnostics["correlations"]),
+        "spread": diagnostics["spread"] and assumptions.spread(diagnostics["spread"]),
+    }
+    return Report(points, figures)
+
+
+_READERS: dict[str, Callable[[Diagnostics], Report]] = {"mlr": _mlr}
