@@ -1,0 +1,108 @@
+"""Which of a log's facts gives each of a workload's dimensions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from app.errors import Invalid, quote
+from app.formats.jobs import Fact, Job
+from app.formats.options import ImportOptions
+from app.formats.reading import Remarks, listing
+from app.formats.supplied import settle_roles, supplied_values
+from app.formats.tables.titles import Title
+from app.modeling.dimensions import Dimensions, Role
+from app.modeling.roles import guess_roles
+
+# These have one meaning and one unit, so a workload may call them what it likes.
+_MATCHED_BY_ROLE = ("nodes", "cores", "memory")
+_PER_NODE = ("cores", "memory")
+
+
+class Recipe:
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        facts: Mapping[str, Fact],
+        options: ImportOptions,
+        target: Dimensions | None,
+        remarks: Remarks,
+    ) -> None:
+        self._options, self._facts = options, _with_undeclared(facts, jobs)
+        supplied = supplied_values(options, target)
+        self._fixed = {name: value for name, (value, _) in supplied.items()}
+        self._defaults = target.defaults if target else {}
+        for name in options.mapped.values():
+            if name not in self._facts:
+                raise Invalid(f"map: there is no field {quote(name)}. The source has {listing(self._facts)}.")
+        if target:
+            self.roles = dict(target.roles)
+            self._origins = {name: fact for name in self.roles if (fact := self._origin(name))} | options.mapped
+        else:
+            self._propose(jobs, {name: role for name, (_, role) in supplied.items()}, remarks)
+        self._nodes = Dimensions(self.roles).named("nodes")
+
+    def config(self, job: Job) -> dict[str, Any]:
+        config = {name: job.facts[fact] for name, fact in self._origins.items() if fact in job.facts}
+        nodes = (self._defaults | config | self._fixed).get(self._nodes, None) if self._nodes else 1
+        for name in [name for name in config if self._facts[self._origins[name]].role in _PER_NODE]:
+            if isinstance(nodes, int | float) and nodes > 0:
+                config[name] = float(f"{float(config[name]) / nodes:.4g}")
+            else:
+                del config[name]
+        return {**self._defaults, **config, **self._fixed}
+
+    @property
+    def described(self) -> dict[str, str]:
+        dimensions = {fact: name for name, fact in self._origins.items() if name not in self._fixed}
+        return {
+            fact: f"dimension {name} ({self.roles.get(name, 'unknown')}): {about.meaning}"
+            if (name := dimensions.get(fact))
+            else f"not read, but `map` can make it a dimension: {about.meaning}"
+            for fact, about in self._facts.items()
+        }
+
+    @property
+    def size_unit(self) -> str | None:
+        unasked = (name for name, fact in self._origins.items() if fact == "input" and name not in self._options.mapped)
+        return "bytes" if any(name not in self._fixed and not Title.of(name).unit for name in unasked) else None
+
+    def _origin(self, dimension: str) -> str | None:
+        role = self.roles[dimension]
+        if role == "nodes" and "machine" in self.roles.values() and "hosts" in self._facts:
+            # A machine type prices hosts, and a host can run several executors.
+            return "hosts"
+        if dimension in self._facts:
+            return dimension
+        if role == "size" and Title.of(dimension).unit in ("b", "byte", "bytes") and "input" in self._facts:
+            return "input"
+        alike = (name for name, fact in self._facts.items() if fact.role == role and fact.taken == "always")
+        return next(alike, None) if role in _MATCHED_BY_ROLE else None
+
+    def _propose(self, jobs: Sequence[Job], supplied: dict[str, Role], remarks: Remarks) -> None:
+        """For a new workload: what the user asks for, and what every job gives."""
+        self._origins = dict(self._options.mapped)
+        self.roles = {name: self._facts[fact].role for name, fact in self._origins.items()} | supplied
+        asked = set(self.roles.values())
+        occasions = ("always", "mix") if len({job.facts["name"] for job in jobs}) > 1 else ("always",)
+        for name, fact in self._facts.items():
+            is_spoken_for = name in (*self._origins.values(), *self._options.ignore, *self.roles)
+            is_replaced = fact.role in asked - {"category", "parameter"} or (
+                "machine" in asked and fact.role in _PER_NODE
+            )
+            if is_spoken_for or is_replaced or fact.taken not in occasions:
+                continue
+            if fact.role == "nodes" and "machine" in asked and "hosts" in self._facts:
+                name = "hosts"
+            if lacking := sum(name not in job.facts for job in jobs):
+                whose = "The log does" if len(jobs) == 1 else f"{lacking:,} of {len(jobs):,} jobs do"
+                remarks.warn(f"{whose} not give {name!r}, so it is no dimension. Supply it with set={name}:VALUE.")
+            else:
+                self._origins[name], self.roles[name] = name, fact.role
+        self.roles = settle_roles(self.roles)
+
+
+def _with_undeclared(facts: Mapping[str, Fact], jobs: Sequence[Job]) -> dict[str, Fact]:
+    """Adds the facts that only the file knows, such as a benchmark's parameters."""
+    names = [name for name in dict.fromkeys(n for job in jobs for n in job.facts) if name not in facts]
+    roles = guess_roles({name: job.facts[name] for name in names if name in job.facts} for job in jobs)
+    fields = {"name": Fact("category", "the application", "never"), "file": Fact("category", "its file", "never")}
+    return {**facts, **{name: fields.get(name) or Fact(role, "a parameter") for name, role in roles.items()}}

@@ -1,0 +1,68 @@
+"""Jobs as runs of one workload."""
+
+from collections.abc import Mapping, Sequence
+
+from app.formats.job_dimensions import Recipe
+from app.formats.jobs import Fact, Job
+from app.formats.options import ImportOptions
+from app.formats.reading import Reading, Remarks
+from app.formats.run import NewRun
+from app.modeling.dimensions import Dimensions, plain
+
+SUPERSEDED = "A later attempt of the application exists, so this one did not succeed."
+
+
+class JobSource:
+    """All the jobs of one format in an upload."""
+
+    def __init__(self, jobs: Sequence[Job], facts: Mapping[str, Fact], remarks: Remarks) -> None:
+        self._facts, self._jobs = facts, []
+        last: dict[str, int] = {}
+        for application, attempt in (job.attempt for job in jobs if job.attempt):
+            last[application] = max(attempt, last.get(application, 0))
+        for job in jobs:
+            if job.attempt and job.attempt[1] < last[job.attempt[0]]:
+                remarks.leave_out(SUPERSEDED, job.place)
+            elif job.unusable:
+                remarks.leave_out(job.unusable, job.place)
+            else:
+                self._jobs.append(job)
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    @property
+    def fields(self) -> Sequence[str]:
+        return ["id", *dict.fromkeys(name for job in self._jobs for name in job.facts)]
+
+    def values(self, field: str) -> Sequence[str] | None:
+        field = next((name for name in self.fields if name.lower() == field.lower()), field)
+        if field == "id":
+            return [job.id or "" for job in self._jobs]
+        return [str(plain(job.facts.get(field, ""))) for job in self._jobs] if field in self.fields else None
+
+    def applications(self, options: ImportOptions, target: Dimensions | None) -> Sequence[str] | None:
+        is_dimension = "name" in options.mapped.values() or (target is not None and "name" in target.roles)
+        return [""] * len(self) if is_dimension else self.values("name")
+
+    def read(
+        self, chosen: Sequence[int], options: ImportOptions, target: Dimensions | None, remarks: Remarks
+    ) -> Reading:
+        candidates = [self._jobs[at] for at in chosen]
+        recipe = Recipe(candidates, self._facts, options, target, remarks)
+        jobs, runs = [], []
+        for job in candidates:
+            config = recipe.config(job)
+            if lacking := [name for name in recipe.roles if name not in config]:
+                remedy = "Supply it with `set` or `map`, or give the workload a default."
+                remarks.leave_out(f"The log gives no {lacking[0]!r}, which the workload has. {remedy}", job.place)
+                continue
+            for warning in job.warnings:
+                remarks.warn(f"{job.place}: {warning}")
+            jobs.append(job)
+            runs.append(NewRun(config, job.runtime_s, job.id, job.status, job.finished_at, profile=job.profile))
+        attempts = {job.id: job.attempt for job in jobs if job.id and job.attempt}
+        files = [job.file for job in jobs]
+        return Reading(
+            runs, recipe.roles, recipe.described, lambda at: jobs[at].place, files, recipe.size_unit, attempts
+        )

@@ -1,0 +1,54 @@
+"""Jobs as the logs of engines and schedulers describe them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from app.formats.files import File
+from app.formats.reading import Remarks
+from app.formats.run import RunStatus
+from app.modeling.dimensions import Role, Value
+from app.simulation.profile import Profile
+
+
+@dataclass(slots=True)
+class Job:
+    """`facts` has its `name`, and whatever else the log gives: cores and memory as totals over the whole job."""
+
+    id: str | None
+    facts: dict[str, Value]
+    runtime_s: float = 0
+    status: RunStatus = "succeeded"
+    finished_at: datetime | None = None
+    profile: Profile | None = None
+    # Why it is no run, if it is none.
+    unusable: str | None = None
+    warnings: Sequence[str] = ()
+    # The application's id, and which try this was.
+    attempt: tuple[str, int] | None = None
+    file: str = ""
+
+    @property
+    def place(self) -> str:
+        return ": ".join(filter(None, (self.file, f"Job {self.id or self.facts['name']}")))
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something that a format can give as a dimension."""
+
+    role: Role
+    meaning: str
+    # When a new workload takes it unasked: "always", "never", or only for a "mix" of applications.
+    taken: str = "always"
+
+
+@dataclass(frozen=True)
+class LogFormat:
+    recognises: Callable[[File], bool]
+    read: Callable[[File, Remarks], Iterator[Job]]
+    facts: Mapping[str, Fact] = field(default_factory=dict)
+
+
+def from_epoch_ms(milliseconds: float) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)

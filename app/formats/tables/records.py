@@ -1,0 +1,60 @@
+"""JSON and JSON Lines: an object a row."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from app.formats.files import File, json_documents
+from app.formats.reading import NoRuns
+from app.formats.tables.table import Cell, Table, check_size
+
+_MAX_CELLS = 20_000_000
+_MAX_DEPTH = 4
+
+
+def is_json(file: File) -> bool:
+    return file.opening.startswith("{") or file.opening[:1] + file.opening[1:].lstrip()[:1] in ("[{", "[]", "[[")
+
+
+def read_records(file: File) -> Table:
+    records = _records(list(json_documents(file.text())))
+    if not all(isinstance(record, dict) for record in records):
+        raise NoRuns("The JSON is not a list of objects.", 'Write each run like {"nodes": 4, "runtime_s": 61.5}.')
+    check_size(len(records), 0)
+    columns = dict(_columns(records, "", 0))
+    return Table(list(columns), list(columns.values()), range(1, len(records) + 1), "Record")
+
+
+def _records(documents: list[Any]) -> list[Any]:
+    if len(documents) == 1 and isinstance(documents[0], dict):
+        # A wrapper such as {"items": [...]}.
+        lists = [value for value in documents[0].values() if isinstance(value, list) and value]
+        if len(lists) == 1 and isinstance(lists[0][0], dict):
+            return lists[0]
+    return [record for document in documents for record in (document if isinstance(document, list) else [document])]
+
+
+def _columns(records: Sequence[dict[str, Any]], prefix: str, depth: int) -> Iterator[tuple[str, Sequence[Cell]]]:
+    keys = dict.fromkeys(chain.from_iterable(records))
+    check_size(0, len(keys))
+    # Records that share no keys would make a table far larger than the file.
+    check_size(len(keys) * len(records) * 1_000_000 // _MAX_CELLS, 0)
+    for key in keys:
+        values = [record.get(key) for record in records]
+        types = set(map(type, values))
+        if dict in types and types <= {dict, type(None)} and key != "profile" and depth < _MAX_DEPTH:
+            inner = "" if key in ("config", "parameters", "params") else f"{prefix}{key}."
+            yield from _columns([value or {} for value in values], inner, depth + 1)
+        else:
+            yield prefix + key, values if types == {str} else list(map(_cell, values))  # type: ignore[misc]
+
+
+def _cell(value: Any) -> Cell:
+    kind = type(value)
+    if kind is str or (kind is float and math.isfinite(value)):
+        return value  # type: ignore[no-any-return]
+    if kind is int and abs(value) < 2**53:
+        return float(value)
+    return "" if value is None else json.dumps(value)

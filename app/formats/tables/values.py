@@ -1,0 +1,109 @@
+"""A column's cells as the values of a dimension."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from app.errors import Invalid, quote
+from app.formats.csv_writing import unguard
+from app.formats.options import DecimalMark
+from app.formats.tables.numbers import bare_numbers, plain_text, read_cells, read_numbers, split_quantity
+from app.formats.tables.table import MISSING, Cell, Table, tidy
+from app.formats.tables.titles import Title
+from app.formats.tables.units import BYTES, MEMORY_BYTES, SECONDS
+from app.modeling.dimensions import LABEL_ROLES, Role, Value
+from app.modeling.roles import guess_roles
+
+_SAMPLE = 200
+_COUNTED: tuple[Role, ...] = ("nodes", "cores", "memory")
+
+
+@dataclass(frozen=True)
+class Values:
+    # None where the cell is empty.
+    values: Sequence[Value | None]
+    role: Role
+    # The unit that the values were put in, if the dimension's name does not give it.
+    unit: str | None = None
+
+
+def read_dimension(
+    table: Table, column: int, name: str, role: Role | None, mark: DecimalMark | None, is_export: bool
+) -> Values:
+    """`role` is the workload's, and None for a new workload."""
+    title = Title.of(table.header[column])
+    if role is None:
+        role = _guess_role(name, title, 1.0)
+        is_number = bare_numbers(table, column, mark) is not None if is_export else False
+        if not (is_number or _holds_numbers(table.columns[column], title, role, is_export)):
+            role = _guess_role(name, title, "label")
+    if role in LABEL_ROLES:
+        return Values(read_cells(table, column, exact_text if is_export else _label), role)
+    if is_export:
+        return Values(read_numbers(table, column, None, mark), role)
+    shown = _units_shown(table.columns[column])
+    scale = MEMORY_BYTES if role == "memory" else BYTES if {title.unit, *shown} & BYTES.keys() else SECONDS
+    own_unit = Title.of(name).unit
+    if not {title.unit, *shown} & scale.keys():
+        # Any other unit, such as "cores" or "%", needs no converting as long as it is the only one.
+        return Values(read_numbers(table, column, dict.fromkeys(["", *sorted(shown - {""})[:1]], 1.0), mark), role)
+    unit = "gb" if role == "memory" else next(unit for unit in (own_unit, title.unit, "gb", "s") if unit in scale)
+    assumed = unit if role == "size" and own_unit is None else None
+    return Values(
+        read_numbers(table, column, _factors(scale, unit, title.unit or own_unit, shown), mark), role, assumed
+    )
+
+
+def exact_text(cell: Cell) -> str | None:
+    return (unguard(cell) if isinstance(cell, str) else tidy(cell)) or None
+
+
+def dimension_name(name: str, title: Title, role: Role) -> str:
+    """For a new workload. Memory is stored in GB, so its name must not say otherwise."""
+    if not re.fullmatch(r"[a-z][\w.-]{0,63}", name, re.ASCII | re.IGNORECASE):
+        raise Invalid(
+            f"The column {quote(title.text)} needs a name of Latin letters, digits and '_' to be a dimension. "
+            "Give it one with `map`, or leave it out with `ignore`."
+        )
+    return title.stem if role == "memory" and name == title.name and title.unit not in ("gb", "gib") else name
+
+
+def _factors(scale: Mapping[str, float], unit: str, bare_unit: str | None, shown: set[str]) -> dict[str, float]:
+    factors = {spelling: size / scale[unit] for spelling, size in scale.items()}
+    if bare_unit in factors:
+        factors[""] = factors[bare_unit]
+    elif scale is MEMORY_BYTES or shown <= {"", unit}:
+        factors[""] = 1
+    return factors
+
+
+def _guess_role(name: str, title: Title, example: Value) -> Role:
+    # The title still has the word breaks of `nCores`, and the stem lacks a unit that would hide `memory_mb`.
+    spellings = [name, "_".join(title.words)] if name == title.name else [name]
+    roles = [guess_roles([{spelling: example}])[spelling] for spelling in spellings]
+    return next((role for role in roles if role not in ("parameter", "category")), roles[0])
+
+
+def _holds_numbers(cells: Sequence[Cell], title: Title, role: Role, is_export: bool) -> bool:
+    """Most cells decide, so that one mistyped number is reported and does not turn the column into labels."""
+    texts = [text for text in map(plain_text, list(dict.fromkeys(cells))[:_SAMPLE]) if text not in MISSING]
+    is_code = {"version", "release"} & set(title.words) or any(re.fullmatch(r"0\d+", text) for text in texts)
+    if is_code and role not in _COUNTED:
+        return False
+    known = {"", "%"} | BYTES.keys() | (MEMORY_BYTES.keys() if role == "memory" else SECONDS.keys() - {"m", "d"})
+    quantities = [(text, quantity[1]) for text in texts if (quantity := split_quantity(text))]
+    count = sum(unit in known or (f" {unit}" in text and not is_export) for text, unit in quantities)
+    if is_export:
+        return count == len(texts) and not any(unit for _, unit in quantities)
+    return count > 0 and (role in _COUNTED or count * 2 >= len(texts))
+
+
+def _units_shown(cells: Sequence[Cell]) -> set[str]:
+    lettered = (cell for cell in set(cells) if isinstance(cell, str) and not cell[-1:].isdigit())
+    return {quantity[1] for cell in lettered if (quantity := split_quantity(plain_text(cell)))}
+
+
+def _label(cell: Cell) -> str | None:
+    text = unguard(tidy(cell))
+    # A spreadsheet writes TRUE, Python True and JSON true.
+    return text.lower() if text.lower() in ("true", "false") else text or None
