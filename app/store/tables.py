@@ -39,6 +39,11 @@ def _workload_id(**options: Any) -> Mapped[int]:
     return mapped_column(sa.ForeignKey("workloads.id", ondelete="CASCADE"), **options)
 
 
+def _few_runs(name: str, condition: sa.ColumnElement[bool]) -> sa.Index:
+    """Finds the rare runs among a million, and costs the others nothing."""
+    return sa.Index(name, "workload_id", "sequence", postgresql_where=condition, sqlite_where=condition)
+
+
 class Workload(Table):
     """Whoever changes a workload, its runs or its versions locks this row first."""
 
@@ -85,13 +90,9 @@ class Run(Table):
     __table_args__ = (
         sa.UniqueConstraint("workload_id", "id", name="runs_by_id"),
         sa.Index("runs_in_order", "workload_id", "sequence"),
-        sa.Index(
-            "runs_with_profiles",
-            "workload_id",
-            "sequence",
-            postgresql_where=sa.text("profile IS NOT NULL"),
-            sqlite_where=sa.text("profile IS NOT NULL"),
-        ),
+        _few_runs("runs_with_profiles", sa.column("profile").is_not(None)),
+        _few_runs("runs_excluded", sa.column("excluded") == sa.true()),
+        _few_runs("runs_unsuccessful", sa.column("status") != "succeeded"),
     )
 
     # Within a workload this is also the order of commits, since writers hold the workload's lock.

@@ -69,10 +69,12 @@ def create_measurements() -> None:
         sa.UniqueConstraint("workload_id", "id", name="runs_by_id"),
     )
     op.create_index("runs_in_order", "runs", ["workload_id", "sequence"])
-    profiled = sa.text("profile IS NOT NULL")
-    op.create_index(
-        "runs_with_profiles", "runs", ["workload_id", "sequence"], postgresql_where=profiled, sqlite_where=profiled
-    )
+    for name, where in {
+        "runs_with_profiles": sa.column("profile").is_not(None),
+        "runs_excluded": sa.column("excluded") == sa.true(),
+        "runs_unsuccessful": sa.column("status") != "succeeded",
+    }.items():
+        op.create_index(name, "runs", ["workload_id", "sequence"], postgresql_where=where, sqlite_where=where)
     op.create_table(
         "machines",
         required("name", sa.Text, primary_key=True),

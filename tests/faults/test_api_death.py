@@ -55,10 +55,8 @@ def test_sigterm_finishes_the_request_in_flight_and_leaves_no_child(postgres_url
         eventually(lambda: service.log.count("api ready") == 2 and "worker ready" in service.log)
         path, children = service.declare({"vms": "nodes"}), descendants(service)
         with socket.create_connection(("127.0.0.1", service.port)) as connection:
-            head = (
-                f"POST {path}/runs HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: {len(body)}"
-            )
-            connection.sendall(f"{head}\r\n\r\n".encode())
+            headers = f"Host: localhost\r\nExpect: 100-continue\r\nContent-Length: {len(body)}"
+            connection.sendall(f"POST {path}/runs HTTP/1.1\r\n{headers}\r\n\r\n".encode())
             assert b" 100 " in connection.recv(1000)
             service.process.terminate()
             # One of the two HTTP processes has nothing in flight.

@@ -44,7 +44,8 @@ class Process:
             self.process.wait(40)
         finally:
             self.process.kill()
-            print(self.log[-5000:])
+            if "PYTEST_CURRENT_TEST" in os.environ:
+                print(self.log[-5000:])
             self._log.close()
 
 
