@@ -17,6 +17,7 @@ Version = Annotated[int, Field(ge=1, lt=2**31)]
 GivenValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean"]})]
 GivenConfig = dict[str, GivenValue]
 
+MAX_JSON_VALUES = 5_000_000
 _SHOWN_ERRORS = 3
 
 
@@ -25,6 +26,9 @@ class Input(BaseModel):
 
 
 def parse_json(adapter: TypeAdapter[T], body: bytes, root: str = "") -> T:
+    # A parser builds every value before any is checked, and takes far more memory for one than its two bytes.
+    if len(body) > MAX_JSON_VALUES and sum(map(body.count, (b",", b"{", b"["))) > MAX_JSON_VALUES:
+        raise TooLarge(f"The body holds more than the limit of {MAX_JSON_VALUES:,} JSON values. Send it in parts.")
     try:
         return adapter.validate_json(body)
     except ValidationError as error:

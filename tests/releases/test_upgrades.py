@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import pytest
+
+from app.modeling.predictor import FORMAT
+from tests.releases.freeze import PATH, RUNS, thaw
+from tests.support.service import Service, Worker, expect
+
+RELEASES = sorted(Path(__file__).parent.glob("schema-*"))
+
+
+def assert_still_says(now, then, place):
+    """Later releases may add fields."""
+    if isinstance(then, dict):
+        for name, value in then.items():
+            assert_still_says(now[name], value, f"{place}.{name}")
+    elif isinstance(then, list):
+        for position, (item, value) in enumerate(zip(now, then, strict=True)):
+            assert_still_says(item, value, f"{place}[{position}]")
+    else:
+        assert now == (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then), place
+
+
+def test_todays_schema_and_model_format_are_frozen():
+    newest = max(path.name[:4] for path in (Path(__file__).parents[2] / "migrations" / "versions").glob("0*.py"))
+    assert f"schema-{newest}-format-{FORMAT}" in [release.name for release in RELEASES]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_a_released_database_gives_the_same_runs_and_predictions(release, database_url):
+    frozen = thaw(release, database_url)
+    with Service(database_url, "--no-worker") as service:
+        expect(service.client.get(PATH), 401)
+        service.client.headers["Authorization"] = f"Bearer {frozen['key']}"
+        for route, answer in frozen["answers"].items():
+            assert_still_says(expect(service.client.get(route)), answer, route)
+        assert expect(service.client.post(f"{PATH}/runs", json=RUNS[0]), 201)["created"] == 1
+        with Worker(database_url):
+            assert expect(service.client.get(f"/v1/trainings/{frozen['queued']}?wait=60"))["status"] == "succeeded"
