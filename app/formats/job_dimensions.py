@@ -82,13 +82,14 @@ class Recipe:
         self._origins = dict(self._options.mapped)
         self.roles = {name: self._facts[fact].role for name, fact in self._origins.items()} | supplied
         asked = set(self.roles.values())
-        occasions = ("always", "mix") if len({job.facts["name"] for job in jobs}) > 1 else ("always",)
+        is_mix = len({job.facts["name"] for job in jobs}) > 1
+        is_taken = {"always": True, "never": False, "mix": is_mix, "stand-in": "nodes" not in asked}
         for name, fact in self._facts.items():
             is_spoken_for = name in (*self._origins.values(), *self._options.ignore, *self.roles)
             is_replaced = fact.role in asked - {"category", "parameter"} or (
                 "machine" in asked and fact.role in _PER_NODE
             )
-            if is_spoken_for or is_replaced or fact.taken not in occasions:
+            if is_spoken_for or is_replaced or not is_taken[fact.taken]:
                 continue
             if fact.role == "nodes" and "machine" in asked and "hosts" in self._facts:
                 name = "hosts"

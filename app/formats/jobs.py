@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Literal
 
 from app.formats.files import File
 from app.formats.reading import Remarks
@@ -39,8 +40,8 @@ class Fact:
 
     role: Role
     meaning: str
-    # When a new workload takes it unasked: "always", "never", or only for a "mix" of applications.
-    taken: str = "always"
+    # When a new workload takes it unasked. A "mix" is of applications; a "stand-in" yields to any cluster size given.
+    taken: Literal["always", "never", "mix", "stand-in"] = "always"
 
 
 @dataclass(frozen=True)

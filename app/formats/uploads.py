@@ -8,15 +8,20 @@ from app.errors import Invalid, TooLarge, quote
 from app.formats.archives import is_zip, members, opened_zip
 from app.formats.compression import decoder_for
 from app.formats.files import File
+from app.formats.flink import FLINK
+from app.formats.hadoop import HADOOP
+from app.formats.hyperfine import HYPERFINE
 from app.formats.job_source import JobSource
-from app.formats.jobs import Job, LogFormat
+from app.formats.jobs import Job
 from app.formats.options import ImportOptions
 from app.formats.reading import NoRuns, Remarks, Source, naming
+from app.formats.slurm import SLURM
+from app.formats.spark.log import SPARK
 from app.formats.tables.source import TableSource
 from app.formats.tables.table import MAX_ROWS
 from app.formats.tables.workbook import is_workbook
 
-LOG_FORMATS: dict[str, LogFormat] = {}
+LOG_FORMATS = {"spark": SPARK, "hadoop": HADOOP, "flink": FLINK, "slurm": SLURM, "hyperfine": HYPERFINE}
 
 _MAX_NESTING = 2
 _TABLE_NAME = re.compile(r"\.(csv|tsv|tab|json|jsonl|ndjson|xlsx|xlsm)(\.gz|\.zstd?)?$", re.IGNORECASE)

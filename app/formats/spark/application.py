@@ -1,0 +1,149 @@
+"""What a log says of its application. No path, host name or secret in it is kept beyond this."""
+
+import math
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from app.arrays import Floats
+from app.errors import Invalid, TooLarge
+from app.formats.files import File
+from app.formats.spark.events import read_events
+
+_SETTINGS = ("spark.master", "spark.task.cpus", "spark.executor.memory", "spark.dynamicAllocation.enabled")
+_MAX_TASKS, _MAX_OTHER_EVENTS = 5_000_000, 500_000
+
+Event = dict[str, Any]
+# A stage's id and attempt.
+StageKey = tuple[int, int]
+
+
+@dataclass
+class Executor:
+    host: str
+    cores: int
+    added_ms: float
+    removed_ms: float = math.inf
+
+
+@dataclass
+class StageRun:
+    planned_tasks: int
+    failed: bool
+    after: set[StageKey]
+    ended_ms: float
+
+
+@dataclass
+class Application:
+    start: Event | None = None
+    end: Event | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    executors: dict[str, Executor] = field(default_factory=dict)
+    # "JobSucceeded", "JobFailed", or None while it runs.
+    results: dict[int, str | None] = field(default_factory=dict)
+    stages: dict[StageKey, StageRun] = field(default_factory=dict)
+    # Index, launch, finish and bytes read of each success, in a row: a million tasks take 32 MB.
+    _successes: dict[StageKey, "array[float]"] = field(default_factory=dict)
+    # The ended stages that no other ended stage comes after, now and when each stage's job began.
+    _latest: frozenset[StageKey] = frozenset()
+    _before_job: dict[int, frozenset[StageKey]] = field(default_factory=dict)
+    _last_attempt: dict[int, StageKey] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, file: File) -> "Application":
+        application, counts = cls(), [0, 0]
+        with file.open() as stream:
+            for name, event in read_events(stream, _HANDLERS):
+                _HANDLERS[name](application, event)
+                counts[name == b"SparkListenerTaskEnd"] += 1
+                if counts[True] > _MAX_TASKS or counts[False] > _MAX_OTHER_EVENTS:
+                    raise TooLarge(
+                        f"The Spark log is over the limit of {_MAX_TASKS:,} tasks, or of {_MAX_OTHER_EVENTS:,} "
+                        "events of jobs, stages and executors. Post its runtime as a run."
+                    )
+        return application
+
+    def tasks(self, stage: StageKey) -> Floats:
+        """(tasks, 3): launch, finish and bytes read. Of a task's speculative twins, the first to succeed counts."""
+        rows = np.frombuffer(self._successes.get(stage, b"")).reshape(-1, 4)
+        return rows[np.unique(rows[:, 0], return_index=True)[1], 1:]
+
+    def _started(self, event: Event) -> None:
+        if self.start and (self.start.get("App ID"), self.start["Timestamp"]) != (
+            event.get("App ID"),
+            event["Timestamp"],
+        ):
+            raise Invalid("The file joins the Spark logs of several applications. Send them as a zip, or one by one.")
+        self.start = event
+
+    def _ended(self, event: Event) -> None:
+        self.end = event
+
+    def _configured(self, event: Event) -> None:
+        properties = dict(event.get("Spark Properties") or {})
+        self.settings |= {name: str(properties[name]).strip() for name in _SETTINGS if name in properties}
+
+    def _executor_added(self, event: Event) -> None:
+        about = event["Executor Info"]
+        self.executors[event["Executor ID"]] = Executor(about["Host"], about["Total Cores"], event["Timestamp"])
+
+    def _executor_removed(self, event: Event) -> None:
+        if executor := self.executors.get(event["Executor ID"]):
+            executor.removed_ms = min(executor.removed_ms, event["Timestamp"])
+
+    def _job_started(self, event: Event) -> None:
+        self.results[event["Job ID"]] = None
+        for stage in event["Stage IDs"]:
+            self._before_job.setdefault(stage, self._latest)
+
+    def _job_ended(self, event: Event) -> None:
+        self.results[event["Job ID"]] = event["Job Result"]["Result"]
+
+    def _task_ended(self, event: Event) -> None:
+        if event["Task End Reason"]["Reason"] == "Success":
+            task, stage = event["Task Info"], (event["Stage ID"], event.get("Stage Attempt ID", 0))
+            read = ((event.get("Task Metrics") or {}).get("Input Metrics") or {}).get("Bytes Read", 0)
+            if stage not in self._successes:
+                self._successes[stage] = array("d")
+            self._successes[stage].extend((task["Index"], task["Launch Time"], task["Finish Time"], read))
+
+    def _stage_ended(self, event: Event) -> None:
+        about = event["Stage Info"]
+        stage = (about["Stage ID"], about.get("Stage Attempt ID", 0))
+        if stage not in self.stages:
+            after = self._predecessors(stage, about)
+            self.stages[stage] = StageRun(
+                about["Number of Tasks"], "Failure Reason" in about, after, about.get("Completion Time", 0)
+            )
+            self._latest = self._latest - after | {stage}
+            self._last_attempt[stage[0]] = stage
+
+    def _predecessors(self, stage: StageKey, about: Event) -> set[StageKey]:
+        """Its parents, and what had ended when its job began: that covers reused shuffles and adaptive SQL."""
+        after = set(self._before_job.get(stage[0], ()))
+        after.update(
+            self._last_attempt[parent] for parent in about.get("Parent IDs", ()) if parent in self._last_attempt
+        )
+        if stage[1] or "Parent IDs" not in about:
+            # A retry, or a log from before Spark named parents.
+            after.update(
+                other for other in self._latest if self.stages[other].ended_ms <= about.get("Submission Time", math.inf)
+            )
+        return after
+
+
+_HANDLERS: dict[bytes, Callable[[Application, Event], None]] = {
+    b"SparkListenerApplicationStart": Application._started,
+    b"SparkListenerApplicationEnd": Application._ended,
+    b"SparkListenerEnvironmentUpdate": Application._configured,
+    b"SparkListenerExecutorAdded": Application._executor_added,
+    b"SparkListenerExecutorRemoved": Application._executor_removed,
+    b"SparkListenerJobStart": Application._job_started,
+    b"SparkListenerJobEnd": Application._job_ended,
+    b"SparkListenerTaskEnd": Application._task_ended,
+    b"SparkListenerStageCompleted": Application._stage_ended,
+}

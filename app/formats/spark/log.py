@@ -1,0 +1,88 @@
+"""A Spark application as a job."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.formats.files import File
+from app.formats.jobs import Fact, Job, LogFormat, from_epoch_ms
+from app.formats.reading import NoRuns, Remarks
+from app.formats.spark.application import Application
+from app.formats.spark.cluster import describe_cluster
+from app.formats.spark.events import is_event
+from app.formats.spark.profile import build_profile, why_incomplete
+from app.formats.timelines import busy_time, peak
+
+_UNFINISHED = "The Spark log has no end event: the application is running, was killed, or the file is cut short."
+# A job that starts up for a minute is common. One that also waits for most of its time is a session.
+_IDLE_SHARE, _IDLE_S = 0.5, 60
+
+
+def _read(file: File, _: Remarks) -> Iterator[Job]:
+    if file.name.endswith(".inprogress"):
+        raise NoRuns(_UNFINISHED)
+    application = Application.read(file)
+    if not (start := application.start):
+        raise NoRuns(
+            "The Spark log has no start event, so it is a later part of a rolled log.", "Send its whole folder."
+        )
+    job = Job(start.get("App ID"), {"name": str(start["App Name"]), "user": str(start.get("User", ""))})
+    if job.id and str(attempt := start.get("App Attempt ID")).isdecimal():
+        job.id, job.attempt = f"{job.id}_{attempt}", (job.id, int(attempt))
+    job.unusable = _why_unusable(application)
+    if application.end and not job.unusable:
+        job.runtime_s = (application.end["Timestamp"] - start["Timestamp"]) / 1000
+        job.finished_at = from_epoch_ms(application.end["Timestamp"])
+        measure(application, job)
+    yield job
+
+
+def _why_unusable(application: Application) -> str | None:
+    if application.end is None:
+        return _UNFINISHED
+    if application.end.get("ExitCode") or set(application.results.values()) - {"JobSucceeded", None}:
+        return "The Spark application failed, or one of its jobs did."
+    if not application.results:
+        return "The Spark application ran no job, or its log was compacted."
+    if application.results[max(application.results)] is None:
+        return "The Spark application was stopped while a job was running."
+    return None
+
+
+def measure(application: Application, job: Job) -> None:
+    """Gives the job its dimensions and its profile."""
+    tasks = {key: application.tasks(key) for key in application.stages}
+    starts_ms, ends_ms, bytes_read = np.concatenate([np.empty((0, 3)), *tasks.values()]).T
+    if not len(starts_ms):
+        job.warnings = ["The log has no task, so the run has no profile."]
+        return
+    cluster = describe_cluster(application, starts_ms, ends_ms)
+    job.facts |= cluster.facts
+    if why := why_incomplete(application, tasks):
+        job.warnings = [f"{why}, so the run has no profile and no input size."]
+        return
+    if bytes_read.sum() > 0:
+        job.facts["input"] = float(bytes_read.sum())
+    idle_s = round(max(job.runtime_s - busy_time(starts_ms, ends_ms) / 1000, 0), 3)
+    job.profile = build_profile(application, tasks, cluster.slots or max(peak(starts_ms, ends_ms), 1), idle_s)
+    if job.profile is None:
+        job.warnings = ["It has more stages or tasks than a profile may, so the run has none."]
+    elif idle_s > max(_IDLE_SHARE * job.runtime_s, _IDLE_S):
+        job.warnings = [
+            f"It was mostly idle: tasks ran for {job.runtime_s - idle_s:.0f} of its {job.runtime_s:.0f} s. "
+            "If it was an interactive session, exclude the run."
+        ]
+
+
+SPARK = LogFormat(
+    lambda file: is_event(file.head[:300]),
+    _read,
+    {
+        "executors": Fact("nodes", "executors, weighted by time if their number changed"),
+        "cores": Fact("cores", "cores per node"),
+        "memory_gb": Fact("memory", "spark.executor.memory per node, in GB"),
+        "input": Fact("size", "bytes read"),
+        "hosts": Fact("nodes", "hosts that ran executors", "never"),
+        "user": Fact("category", "who ran it", "never"),
+    },
+)
