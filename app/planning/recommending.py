@@ -1,66 +1,99 @@
-"""Ranks configurations by cost, or by how near they come to a deadline."""
+"""Searches a space for the configurations that best serve an objective, within a deadline and a budget."""
 
-from typing import Annotated, Any, Literal
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
-from app.arrays import Floats
+from app.arrays import Floats, Ints, Mask
 from app.errors import Invalid
-from app.modeling.dimensions import plain_config
 from app.modeling.points import Points
 from app.modeling.predictor import Predictor
-from app.planning.space import config_at, expand
-from app.validation import Input, Number, Probability, Seconds
-
-Price = Annotated[Number, Field(ge=0, le=1e12)]
-
-
-class Prices(Input):
-    node_hour: Price = 0
-    core_hour: Price = 0
-    gb_hour: Price = 0
+from app.planning import notes, ranking
+from app.planning.answers import ModelUsed, Omitted, Recommendation
+from app.planning.appraisal import Appraiser, answered
+from app.planning.axes import sizes_around
+from app.planning.questions import Question
+from app.planning.scope import Facts, Scope, measured_resources
 
 
-class Question(Input):
-    space: dict[str, Any]
-    objective: Literal["cost", "closest"] = "cost"
-    deadline_s: Seconds | None = None
-    confidence: Probability = 0.9
-    prices: Prices | None = None
-    limit: Annotated[int, Field(ge=1, le=1000)] = 10
+class _Survey(NamedTuple):
+    """What ranking needs of each configuration. The rest is worked out only for those that are shown."""
+
+    score: Floats
+    runtime_s: Floats
+    cost: Floats
+    # The larger of time needed over the deadline and cost over the budget: up to 1 qualifies.
+    strain: Floats
+    answered: Mask
+    failed: Mask
 
 
-def recommend(predictor: Predictor, question: Question) -> dict[str, Any]:
-    deadline_s = question.deadline_s
-    if question.objective == "closest" and deadline_s is None:
-        raise Invalid("deadline_s is missing, and the objective 'closest' needs it.")
-    points = expand(predictor.domain, question.space)
-    forecast = predictor.model.forecast(points)
-    bounds = forecast.bounds(0.95)
-    cost = bounds.runtime_s / 3600 * _hourly_price(points, question.prices)
-    probability = forecast.probability_within(deadline_s or np.inf)
-    closest = question.objective == "closest"
-    qualifying = np.flatnonzero((bounds.runtime_s > 0) & (closest | (probability >= question.confidence)))
-    rank = np.abs(bounds.runtime_s - (deadline_s or 0)) if closest else cost
-    best = qualifying[np.argsort(rank[qualifying], kind="stable")[: question.limit]]
-    options = [
-        {
-            "config": plain_config(config_at(predictor.domain, points.values[at])),
-            "runtime_s": bounds.runtime_s[at],
-            "prediction_interval": {"low_s": bounds.prediction_low_s[at], "high_s": bounds.prediction_high_s[at]},
-            "deadline_probability": probability[at] if deadline_s else None,
-            "cost": cost[at],
-            "extrapolated": extrapolated,
-        }
-        for at, extrapolated in zip(best, predictor.domain.extrapolated(points[best]), strict=True)
-    ]
-    return {"feasible": bool(options), "cost_unit": "price" if question.prices else "core_hours", "options": options}
+def recommendation_scope(facts: Facts, question: Question) -> Scope:
+    fillers = measured_resources(facts.dimensions)
+    if question.objective == "size" and (size := facts.dimensions.named("size")):
+        fillers[size] = sizes_around
+    scope = Scope.of(facts, question, fillers)
+    needs_cost = question.objective == "cost" or question.budget is not None
+    if scope.tariff.gap and (needs_cost or scope.tariff.unit == "price"):
+        raise Invalid(scope.tariff.gap)
+    return scope
 
 
-def _hourly_price(points: Points, prices: Prices | None) -> Floats:
-    if np.isnan(points.resources).any():
-        raise Invalid("A machine type in the space has no cores or memory in the catalogue, so it cannot be priced.")
-    if prices is None:
-        return points.total_cores
-    return points.nodes * (prices.node_hour + points.cores * prices.core_hour + points.memory * prices.gb_hour)
+def recommend(predictor: Predictor, version: int, scope: Scope, question: Question) -> Recommendation:
+    appraiser = Appraiser(predictor, scope, question)
+    survey = _survey(appraiser, scope, question)
+    usable = np.flatnonzero(survey.answered & ~survey.failed)
+    chosen = ranking.best(
+        usable[survey.strain[usable] <= 1], question.limit, survey.score, survey.cost, survey.runtime_s
+    )
+    closest = chosen[:0] if len(chosen) else ranking.best(usable, 1, survey.strain, survey.cost)
+    options, nearest = appraiser.options(chosen), next(iter(appraiser.options(closest)), None)
+    comparable = _comparable(usable, survey, np.concatenate([chosen, closest]), question)
+    left_out = Omitted(int(survey.failed.sum()), int((~survey.answered & ~survey.failed).sum()))
+    return Recommendation(
+        feasible=bool(options),
+        cost_unit=scope.tariff.unit,
+        model=ModelUsed(version, predictor.kind),
+        level=question.level,
+        options=options,
+        frontier=appraiser.options(ranking.frontier(comparable, survey.cost, survey.runtime_s)),
+        nearest=nearest,
+        searched=scope.space.count,
+        left_out=left_out,
+        notes=[
+            *(notes.on_best(options[0]) if options else [notes.on_nothing_qualifying(nearest, question)]),
+            *notes.on_omitted(left_out, scope.tariff.gap),
+        ],
+    )
+
+
+def _survey(appraiser: Appraiser, scope: Scope, question: Question) -> _Survey:
+    score = ranking.scorer(scope.space.domain, question)
+
+    def look_at(points: Points) -> _Survey:
+        bounds = appraiser.forecast(points).bounds(question.confidence)
+        runtime_s, cost = bounds.runtime_s, scope.tariff.cost(points, bounds.runtime_s)
+        failed = scope.failures.only_failed(points) & (not question.include_failed)
+        strain = _strain(bounds.time_limit_s, cost, question)
+        return _Survey(score(points, runtime_s, cost), runtime_s.copy(), cost, strain, answered(bounds), failed)
+
+    return _Survey(*map(np.concatenate, zip(*map(look_at, scope.space.blocks()), strict=True)))
+
+
+@np.errstate(over="ignore")
+def _strain(time_limit_s: Floats, cost: Floats, question: Question) -> Floats:
+    """A run meets the deadline with the confidence asked for exactly when its time limit at that level does."""
+    strain = np.zeros(len(cost))
+    if question.deadline_s is not None and question.objective != "closest":
+        strain = time_limit_s / question.deadline_s
+    if question.budget is not None:
+        strain = np.maximum(strain, cost / max(question.budget, 1e-100))
+    return strain
+
+
+def _comparable(usable: Ints, survey: _Survey, shown: Ints, question: Question) -> Ints:
+    """When the input size is what is sought, the frontier is that of the size found."""
+    if question.objective != "size" or not len(shown):
+        return usable
+    same_size: Ints = usable[survey.score[usable] == survey.score[shown[0]]]
+    return same_size

@@ -1,57 +1,102 @@
-"""The configurations that a planner is willing to consider."""
+"""The configurations that a planner is willing to consider, numbered, and made a block at a time."""
 
 import math
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
 
-from app.arrays import Floats
-from app.errors import Invalid, TooLarge
-from app.modeling.dimensions import Config, Value
-from app.modeling.domain import Domain
+from app.arrays import Floats, Ints
+from app.errors import Invalid
+from app.modeling.dimensions import Config, Dimensions
+from app.modeling.domain import Catalogue, Domain
 from app.modeling.points import Points
-from app.validation import Input, Number, refusal
+from app.planning.axes import Axis, check_count
 
-MAX_CONFIGURATIONS = 100_000
-
-
-class Range(Input):
-    min: Number
-    max: Number
-    step: Annotated[Number, Field(gt=0)] = 1
+_BLOCK = 8192
 
 
-def expand(domain: Domain, space: Mapping[str, Any]) -> Points:
-    """Every combination of the values in `space`, which gives each dimension a value, a list or a range."""
-    axes = {name: _values(domain, name, given) for name, given in {**domain.dimensions.defaults, **space}.items()}
-    first = domain.dimensions.check({name: values[0] for name, values in axes.items()})
-    _check_count(math.prod(map(len, axes.values())))
-    codes = [[domain.row(first | {name: v})[column] for v in axes[name]] for column, name in enumerate(domain.names)]
-    return domain.points(np.stack(np.meshgrid(*codes, indexing="ij"), -1).reshape(-1, len(codes)) if codes else [[]])
+@dataclass(frozen=True)
+class Space:
+    """`domain` holds the space's own labels and today's machine sizes, whatever a model knows of them."""
+
+    domain: Domain
+    count: int
+    rows: Callable[[Ints], Floats]
+
+    @classmethod
+    def grid(cls, dimensions: Dimensions, machines: Catalogue, axes: Mapping[str, Axis]) -> "Space":
+        """Every combination. The last of `axes` varies fastest."""
+        first = dimensions.check({name: axis[0] for name, axis in axes.items()})
+        count = math.prod(map(len, axes.values()))
+        check_count(count)
+        labelled = [first | {name: label} for name, axis in axes.items() if isinstance(axis, list) for label in axis]
+        domain = _domain(dimensions, machines, [first, *labelled])
+        coded = {name: _codes(domain, name, axis) if isinstance(axis, list) else axis for name, axis in axes.items()}
+
+        def rows(numbers: Ints) -> Floats:
+            values = np.empty((len(numbers), len(coded)))
+            for name, axis in reversed(coded.items()):
+                numbers, position = np.divmod(numbers, len(axis))
+                values[:, domain.names.index(name)] = axis[position]
+            return values
+
+        return cls(domain, count, rows)
+
+    @classmethod
+    def listing(cls, dimensions: Dimensions, machines: Catalogue, candidates: Sequence[Mapping[str, Any]]) -> "Space":
+        configs: dict[tuple[Any, ...], Config] = {}
+        for position, candidate in enumerate(candidates):
+            try:
+                config = dimensions.check(candidate)
+            except Invalid as error:
+                raise Invalid(f"candidates[{position}]: {error.detail}") from None
+            configs[tuple(config.values())] = config
+        domain = _domain(dimensions, machines, list(configs.values()))
+        return cls(domain, len(configs), domain.encode(list(configs.values())).values.__getitem__)
+
+    def points(self, numbers: Ints) -> Points:
+        return self.domain.points(self.rows(numbers))
+
+    def blocks(self) -> Iterator[Points]:
+        for start in range(0, self.count, _BLOCK):
+            yield self.points(np.arange(start, min(start + _BLOCK, self.count)))
+
+    def configs(self, points: Points) -> list[Config]:
+        names, labels = self.domain.names, self.domain.labels
+        return [
+            {
+                name: labels[name][int(value)] if name in labels else value
+                for name, value in zip(names, row, strict=True)
+            }
+            for row in points.values.tolist()
+        ]
+
+    def translator(self, target: Domain, pool_unseen: bool) -> Callable[[Points], Points]:
+        """Turns this space's points into a model's. Refuses at once a label that the model cannot answer for."""
+        (first,) = self.configs(self.points(np.array([0])))
+        known = first | {name: labels[0] for name, labels in target.labels.items()}
+        tables = {}
+        for name, labels in self.domain.labels.items():
+            column = target.names.index(name)
+            tables[column] = np.array([target.row(known | {name: label}, pool_unseen)[column] for label in labels])
+
+        def translate(points: Points) -> Points:
+            values = points.values.copy()
+            for column, table in tables.items():
+                values[:, column] = table[values[:, column].astype(np.intp)]
+            return target.points(values)
+
+        return translate
 
 
-def config_at(domain: Domain, row: Floats) -> Config:
-    pairs = zip(domain.names, row.tolist(), strict=True)
-    return {name: domain.labels[name][int(value)] if name in domain.labels else value for name, value in pairs}
+def _domain(dimensions: Dimensions, machines: Catalogue, configs: Sequence[Config]) -> Domain:
+    name = dimensions.named("machine")
+    types = {config[name] for config in configs} if name else set()
+    return Domain.of(dimensions, {label: size for label, size in machines.items() if label in types}, configs)
 
 
-def _values(domain: Domain, name: str, given: Any) -> list[Value]:
-    if isinstance(given, dict):
-        try:
-            span = TypeAdapter(Range).validate_python(given)
-        except ValidationError as error:
-            raise refusal(error.errors(), f"space.{name}") from None
-        steps = (span.max - span.min) / span.step
-        _check_count(steps + 1)
-        given = [span.min + span.step * step for step in range(math.floor(max(steps, -1) + 1e-9) + 1)]
-    values = [domain.dimensions.value(name, value) for value in (given if isinstance(given, list) else [given])]
-    if not values:
-        raise Invalid(f"space.{name} has no values. Give at least one.")
-    return list(dict.fromkeys(values))
-
-
-def _check_count(count: float) -> None:
-    if count > MAX_CONFIGURATIONS:
-        raise TooLarge(f"space: the limit is {MAX_CONFIGURATIONS:,} configurations. Narrow it, or raise a step.")
+def _codes(domain: Domain, name: str, labels: Sequence[str]) -> Floats:
+    code = {label: position for position, label in enumerate(domain.labels[name])}
+    return np.array([code[label] for label in labels], dtype=np.float64)

@@ -1,0 +1,62 @@
+"""A model's word on the configurations of a space."""
+
+import math
+
+import numpy as np
+
+from app.arrays import Ints, Mask
+from app.modeling.dimensions import plain_config
+from app.modeling.forecast import Bounds, Forecast
+from app.modeling.points import Points
+from app.modeling.predictor import Predictor
+from app.planning.answers import Option, Risk, Span
+from app.planning.questions import ModelSearch
+from app.planning.scope import Scope
+
+
+class Appraiser:
+    def __init__(self, predictor: Predictor, scope: Scope, question: ModelSearch) -> None:
+        self._predictor, self._scope, self._question = predictor, scope, question
+        self._translate = scope.space.translator(predictor.domain, question.unseen == "pool")
+
+    def forecast(self, points: Points) -> Forecast:
+        return self._predictor.model.forecast(self._translate(points))
+
+    def options(self, numbers: Ints) -> list[Option]:
+        """In the order given, less those for which the model has no answer."""
+        if not len(numbers):
+            return []
+        points, deadline_s = self._scope.space.points(numbers), self._question.deadline_s
+        forecast = self.forecast(points)
+        bounds = forecast.bounds(self._question.level)
+        columns = zip(
+            self._scope.space.configs(points),
+            np.column_stack(bounds).tolist(),
+            [None] * len(points) if deadline_s is None else forecast.probability_within(deadline_s).tolist(),
+            self._scope.tariff.cost(points, bounds.runtime_s).tolist(),
+            self._predictor.domain.extrapolated(self._translate(points)),
+            self._risks(points),
+            answered(bounds).tolist(),
+            strict=True,
+        )
+        return [
+            Option(plain_config(config), s[0], Span(*s[1:3]), Span(*s[3:5]), s[5], chance, known(cost), outside, risks)
+            for config, s, chance, cost, outside, risks, has_answer in columns
+            if has_answer
+        ]
+
+    def _risks(self, points: Points) -> list[list[Risk]]:
+        failures = self._scope.failures
+        flags: dict[Risk, Mask] = {
+            "failed_before": failures.only_failed(points),
+            "low_memory": failures.low_memory(points),
+        }
+        return [[risk for risk, flagged in flags.items() if flagged[at]] for at in range(len(points))]
+
+
+def answered(bounds: Bounds) -> Mask:
+    return (bounds.runtime_s > 0) & (bounds.prediction_high_s >= bounds.runtime_s)
+
+
+def known(cost: float) -> float | None:
+    return cost if math.isfinite(cost) else None

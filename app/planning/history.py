@@ -1,0 +1,79 @@
+"""What has been tried, and what that says against a configuration."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.arrays import Floats, Mask
+from app.modeling.dimensions import Config
+from app.modeling.domain import Catalogue, Domain
+from app.modeling.points import Points
+
+# As the JVM, Slurm, YARN, Kubernetes, Python and C put it.
+_OUT_OF_MEMORY = re.compile(
+    r"out.?of.?memory|(?<![a-z])oom(?![a-z])|oomkill|memory.?error|memory.limit|bad_alloc|cannot allocate memory"
+    r"|gc overhead limit|java heap space",
+    re.IGNORECASE,
+)
+
+
+@dataclass(slots=True)
+class Tried:
+    """One configuration, and how its runs ended."""
+
+    config: Config
+    succeeded: bool = False
+    ran_out_of_memory: bool = False
+
+
+def names_lack_of_memory(failure_reason: str | None) -> bool:
+    return _OUT_OF_MEMORY.search(failure_reason or "") is not None
+
+
+class Failures:
+    """Judges points of `domain`."""
+
+    def __init__(self, domain: Domain, machines: Catalogue, history: Sequence[Tried]) -> None:
+        size = domain.dimensions.named("size")
+        self._others = [column for column, name in enumerate(domain.names) if name != size]
+        relevant = history if not all(each.succeeded for each in history) else []
+        rows = self._rows(domain.encode([each.config for each in relevant], pool_unseen=True))
+        order = _sortable(rows).argsort()
+        self._tried = rows[order]
+        self._only_failed = np.array([not each.succeeded for each in relevant], dtype=np.bool_)[order]
+        starved = [each.config for each in history if each.ran_out_of_memory]
+        self._starved = Domain.of(domain.dimensions, machines, starved).encode(starved) if starved else None
+
+    def only_failed(self, points: Points) -> Mask:
+        """Whether no run succeeded at the largest input, up to its own, at which each point was tried."""
+        if not len(self._tried):
+            return np.zeros(len(points), dtype=np.bool_)
+        rows = self._rows(points)
+        below = _sortable(self._tried).searchsorted(_sortable(rows), side="right") - 1
+        same: Mask = (self._tried[below, :-1] == rows[:, :-1]).all(axis=1)
+        return (below >= 0) & same & self._only_failed[below]
+
+    def low_memory(self, points: Points) -> Mask:
+        """Whether each has less memory per node than a run that ran out of it, or as much on no more nodes.
+
+        A smaller input than that run's is taken to need less memory, in proportion.
+        """
+        flagged = np.zeros(len(points), dtype=np.bool_)
+        if self._starved is not None:
+            for nodes, _, memory, size in np.unique(self._starved.resources, axis=0):
+                needed = memory * np.minimum(points.size / size, 1)
+                flagged |= (points.memory < needed) | ((points.memory == needed) & (points.nodes <= nodes))
+        return flagged
+
+    def _rows(self, points: Points) -> Floats:
+        """With the size last. Adding zero turns -0.0 into 0.0."""
+        rows: Floats = np.column_stack([points.values[:, self._others], points.size]) + 0.0
+        return rows
+
+
+def _sortable(rows: Floats) -> NDArray[np.bytes_]:
+    """Each row as one string. Big-endian bytes of positive numbers, as sizes are, sort as the numbers do."""
+    return rows.astype(">f8", order="C").view(f"S{8 * rows.shape[1]}").ravel()

@@ -1,0 +1,72 @@
+"""A question's space, completed from what is known of the workload."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from app.errors import Invalid
+from app.modeling.dimensions import Dimensions
+from app.modeling.domain import Catalogue
+from app.planning.axes import Axis, read_axis
+from app.planning.history import Failures, Tried
+from app.planning.pricing import Tariff
+from app.planning.questions import Search
+from app.planning.space import Space
+
+RESOURCES = ("nodes", "cores", "memory", "machine")
+
+# Makes an axis from a dimension's measured values, which are sorted.
+Filler = Callable[[Sequence[Any]], Axis]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What planning needs to know beside a model."""
+
+    dimensions: Dimensions
+    history: Sequence[Tried] = ()
+    machines: Catalogue = field(default_factory=dict)
+    prices_per_hour: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scope:
+    space: Space
+    tariff: Tariff
+    failures: Failures
+
+    @classmethod
+    def of(cls, facts: Facts, search: Search, fillers: Mapping[str, Filler], last: str | None = None) -> "Scope":
+        """A dimension left out of the space takes its filler's values, or else its default. `last` varies fastest."""
+        if search.candidates is not None:
+            space = Space.listing(facts.dimensions, facts.machines, search.candidates)
+        else:
+            axes = _axes(facts, search.space or {}, fillers)
+            ordered = {name: axes[name] for name in sorted(axes, key=lambda name: name == last)}
+            space = Space.grid(facts.dimensions, facts.machines, ordered)
+        tariff = Tariff(space.domain, facts.prices_per_hour, search.prices)
+        return cls(space, tariff, Failures(space.domain, facts.machines, facts.history))
+
+
+def as_measured(values: Sequence[Any]) -> Axis:
+    return list(values) if isinstance(values[0], str) else np.array(values)
+
+
+def measured_resources(dimensions: Dimensions) -> dict[str, Filler]:
+    return {name: as_measured for name, role in dimensions.roles.items() if role in RESOURCES}
+
+
+def _axes(facts: Facts, given: Mapping[str, Any], fillers: Mapping[str, Filler]) -> dict[str, Axis]:
+    dimensions = facts.dimensions
+    axes = {name: read_axis(dimensions, name, choices) for name, choices in given.items()}
+    return {name: axes[name] if name in axes else _fill(facts, name, fillers.get(name)) for name in dimensions.roles}
+
+
+def _fill(facts: Facts, name: str, filler: Filler | None) -> Axis:
+    if filler and (measured := {each.config[name] for each in facts.history if each.succeeded}):
+        return filler(sorted(measured))
+    if name not in facts.dimensions.defaults:
+        raise Invalid(f"No value for the dimension {name!r}. Give one or several, or set a default on the workload.")
+    return read_axis(facts.dimensions, name, facts.dimensions.defaults[name])
