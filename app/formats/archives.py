@@ -1,6 +1,7 @@
 """The files in a zip, with the parts of a rolled Spark log joined."""
 
 import io
+import os.path
 import re
 import shutil
 import zipfile
@@ -20,6 +21,7 @@ MAX_FILES = 50_000
 _NUMBERED_PART = re.compile(r"(?P<folder>.*/)?events_(?P<number>\d{1,9})_(?P<log>[^/.]+)[^/]*")
 _DATED_PART = re.compile(r"(?P<folder>.*/)?eventlog(?P<date>-\d{4}-\d\d-\d\d--\d\d-\d\d\.gz)?")
 _BOOKKEEPING = re.compile(r"(^|/)(\.[^/.]|__MACOSX/|appstatus_|~\$)|/$")
+_EXTENSIONS = re.compile(r"(\.(csv|tsv|tab|txt|jsonl?|ndjson|xls[xm]|jhist|zip|gz|zstd?|lz4|snappy))+$", re.IGNORECASE)
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 
@@ -52,10 +54,13 @@ def members(archive: zipfile.ZipFile, outer: File) -> list[File]:
             name, order = _whole_and_order(path)
             parts.setdefault(name, []).append((order, path))
     prefix = f"{outer.name}/" if outer.name else ""
-    return [
-        File(prefix + name, [partial(archive.open, path) for _, path in sorted(set(its_parts))], outer.allowance)
-        for name, its_parts in sorted(parts.items())
-    ]
+    common_folder = "".join(os.path.commonprefix(list(parts)).rpartition("/")[:2])
+    files = []
+    for name, its_parts in sorted(parts.items()):
+        stem = "/".join(filter(None, (outer.stem, _EXTENSIONS.sub("", name.removeprefix(common_folder)))))
+        openers = [partial(archive.open, path) for _, path in sorted(set(its_parts))]
+        files.append(File(prefix + name, openers, outer.allowance, stem))
+    return files
 
 
 def _whole_and_order(path: str) -> tuple[str, str]:

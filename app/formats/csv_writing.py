@@ -2,10 +2,16 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is listed so that the guard can be undone.
-_GUARDED = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+_GUARDED = ("=", "+", "-", "@", "＝", "＋", "－", "＠", " ", "\t", "\r", "\n", "'")
+_LIKE_A_NUMBER = re.compile(r"[$€£.,]*\d[\d.,:/' eE+-]*")
+
+
+class Label(str):
+    """Text that is also guarded from being taken for a number, as 3.10 would be for 3.1."""
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:
@@ -15,10 +21,14 @@ def to_csv(rows: Iterable[Iterable[object]]) -> str:
 
 
 def unguard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_GUARDED) else cell
+    return cell[1:] if cell.startswith("'") and _needs_guard(Label(cell[1:])) else cell
 
 
 def _guard(cell: object) -> object:
     if isinstance(cell, bool):
         return "true" if cell else "false"
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_GUARDED) else cell
+    return f"'{cell}" if isinstance(cell, str) and _needs_guard(cell) else cell
+
+
+def _needs_guard(text: str) -> bool:
+    return text.startswith(_GUARDED) or (isinstance(text, Label) and _LIKE_A_NUMBER.fullmatch(text) is not None)

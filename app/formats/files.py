@@ -44,6 +44,8 @@ class File:
     name: str
     parts: Sequence[Callable[[], IO[bytes]]]
     allowance: Allowance
+    # What tells it from the archive's other files: its path without their common folder, and without extensions.
+    stem: str = ""
 
     @classmethod
     def at(cls, path: Path) -> "File":
@@ -52,14 +54,6 @@ class File:
     @classmethod
     def of(cls, content: bytes) -> "File":
         return cls("", [lambda: io.BytesIO(content)], Allowance(len(content)))
-
-    @property
-    def stem(self) -> str:
-        """Without folder and extensions, but with the dots of a name like `spark-3.5`."""
-        stem, *suffixes = self.name.rpartition("/")[2].split(".")
-        while suffixes and suffixes[-1][:1].isalpha():
-            suffixes.pop()
-        return ".".join([stem, *suffixes])
 
     @property
     def label(self) -> str:

@@ -29,13 +29,14 @@ class Recipe:
         self._options, self._facts = options, _with_undeclared(facts, jobs)
         supplied = supplied_values(options, target)
         self._fixed = {name: value for name, (value, _) in supplied.items()}
-        self._defaults = target.defaults if target else {}
+        self._defaults = dict(target.defaults) if target else {}
         for name in options.mapped.values():
             if name not in self._facts:
                 raise Invalid(f"map: there is no field {quote(name)}. The source has {listing(self._facts)}.")
         if target:
             self.roles = dict(target.roles)
             self._origins = {name: fact for name in self.roles if (fact := self._origin(name))} | options.mapped
+            self._warn_of_unread(jobs, remarks)
         else:
             self._propose(jobs, {name: role for name, (_, role) in supplied.items()}, remarks)
         self._nodes = Dimensions(self.roles).named("nodes")
@@ -76,6 +77,12 @@ class Recipe:
             return "input"
         alike = (name for name, fact in self._facts.items() if fact.role == role and fact.taken == "always")
         return next(alike, None) if role in _MATCHED_BY_ROLE else None
+
+    def _warn_of_unread(self, jobs: Sequence[Job], remarks: Remarks) -> None:
+        for name, fact in self._facts.items():
+            is_read = name in (*self._origins.values(), *self._options.ignore) or fact.role in self.roles.values()
+            if fact.taken == "always" and not is_read and len({job.facts.get(name) for job in jobs}) > 1:
+                remarks.warn(f"{name!r} varies between these jobs, but the workload has no dimension for it.")
 
     def _propose(self, jobs: Sequence[Job], supplied: dict[str, Role], remarks: Remarks) -> None:
         """For a new workload: what the user asks for, and what every job gives."""

@@ -16,7 +16,8 @@ class JobSource:
     """All the jobs of one format in an upload."""
 
     def __init__(self, jobs: Sequence[Job], facts: Mapping[str, Fact], remarks: Remarks) -> None:
-        self._facts, self._jobs = facts, []
+        self._facts = facts
+        self._jobs: list[Job] = []
         last: dict[str, int] = {}
         for application, attempt in (job.attempt for job in jobs if job.attempt):
             last[application] = max(attempt, last.get(application, 0))
@@ -27,6 +28,7 @@ class JobSource:
                 remarks.leave_out(job.unusable, job.place)
             else:
                 self._jobs.append(job)
+        self._jobs = _reconciled(self._jobs, remarks)
 
     def __len__(self) -> int:
         return len(self._jobs)
@@ -66,3 +68,22 @@ class JobSource:
         return Reading(
             runs, recipe.roles, recipe.described, lambda at: jobs[at].place, files, recipe.size_unit, attempts
         )
+
+
+def _reconciled(jobs: Sequence[Job], remarks: Remarks) -> list[Job]:
+    """Jobs that share an id are one job, as in Flink's overview and its details, unless their runtimes differ."""
+    fullest: dict[tuple[str | None, float], int] = {}
+    first_runtime_s: dict[str, float] = {}
+    for job in jobs:
+        key = (job.id, job.runtime_s)
+        fullest[key] = max(len(job.facts), fullest.get(key, 0))
+    kept = []
+    for job in jobs:
+        if job.id and len(job.facts) < fullest[job.id, job.runtime_s]:
+            remarks.leave_out("Another file describes the same job more fully.", job.place)
+            continue
+        if job.id and first_runtime_s.setdefault(job.id, job.runtime_s) != job.runtime_s:
+            remarks.warn(f"{job.place}: Another job has the id {job.id}, so this one's id gains its runtime.")
+            job.id = f"{job.id}@{job.runtime_s:g}"
+        kept.append(job)
+    return kept

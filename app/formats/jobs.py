@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
+from app.errors import quote
 from app.formats.files import File
 from app.formats.reading import Remarks
 from app.formats.run import RunStatus
@@ -31,7 +32,9 @@ class Job:
 
     @property
     def place(self) -> str:
-        return ": ".join(filter(None, (self.file, f"Job {self.id or self.facts['name']}")))
+        if self.id and self.id in self.file:
+            return self.file
+        return ": ".join(filter(None, (self.file, f"Job {self.id or quote(self.facts['name'])}")))
 
 
 @dataclass(frozen=True)

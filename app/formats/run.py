@@ -10,6 +10,8 @@ from app.simulation.profile import Profile
 from app.validation import GivenConfig, Number
 
 RunStatus = Literal["succeeded", "failed", "timed_out"]
+# An export's columns after the id and the dimensions.
+EXPORTED_FIELDS = ("runtime_s", "status", "finished_at", "failure_reason", "excluded", "exclusion_reason", "profile")
 
 
 @with_config(ConfigDict(extra="forbid"))

@@ -29,7 +29,7 @@ Record = dict[str, str]
 def _recognises(file: File) -> bool:
     header = set(file.opening.partition("\n")[0].strip().lower().split("|"))
     is_aligned = re.match(r"JobID\w* +\w.*\n-+ -+", file.opening)
-    return bool(is_aligned or (len(header) > 1 and header & {"jobid", "jobidraw"}))
+    return bool(is_aligned or (header & {"jobid", "jobidraw"} and header & {"state", "elapsed", "elapsedraw"}))
 
 
 def _read(file: File, remarks: Remarks) -> Iterator[Job]:
@@ -43,6 +43,8 @@ def _read(file: File, remarks: Remarks) -> Iterator[Job]:
         if job_id in jobs:
             remarks.leave_out("A later record has the same Slurm job id.", f"{file.label}Job {job_id}")
         jobs[job_id] = _job(job_id, record)
+    if "jobname" not in file.opening.partition("\n")[0].lower():
+        remarks.warn(f"{file.label}The sacct output has no JobName, so its applications cannot be told apart.")
     yield from jobs.values()
 
 

@@ -14,7 +14,9 @@ def supplied_values(options: ImportOptions, target: Dimensions | None) -> dict[s
     supplied = {}
     for name, text in options.supplied.items():
         table = Table([name], [[text]], [1], row_word="set: item")
-        read = read_dimension(table, 0, name, target and target.roles.get(name), options.decimal, is_export=False)
+        read = read_dimension(
+            table, 0, name, target.roles.get(name) if target else None, options.decimal, is_export=False
+        )
         supplied[name] = read.values[0], read.role
     return supplied
 

@@ -46,6 +46,7 @@ def read_upload(path: Path, options: ImportOptions, remarks: Remarks) -> list[So
 class _Upload:
     def __init__(self, options: ImportOptions, remarks: Remarks) -> None:
         self._options, self._remarks = options, remarks
+        self._entries = 0
         self.tables: list[Source] = []
         self.jobs: dict[str, list[Job]] = {}
 
@@ -60,7 +61,7 @@ class _Upload:
             if not file.name:
                 raise
             self._remarks.leave_out(nothing.reason, file.name)
-        if sum(map(len, (*self.tables, *self.jobs.values()))) > MAX_ROWS:
+        if self._entries > MAX_ROWS:
             raise TooLarge(f"The upload holds over {MAX_ROWS:,} rows and jobs, which is the limit. Send it in parts.")
 
     def _add_archive(self, file: File, nesting: int) -> None:
@@ -77,10 +78,19 @@ class _Upload:
             raise NoRuns(f"The file is not in the format {stated!r}.", "Leave `format` out to have it recognised.")
         if name and stated in (None, name):
             self.jobs.setdefault(name, []).extend(self._read_log(file, name))
-        elif file.name and not _TABLE_NAME.search(file.name):
-            raise NoRuns("The file is no log that Runcast reads, and is not named as a table is.")
+        elif "/" in file.name and not _TABLE_NAME.search(file.name):
+            raise NoRuns("The file is no log that Runcast reads, and its name does not end as a table's does.")
         else:
+            self._add_table(file)
+
+    def _add_table(self, file: File) -> None:
+        try:
             self.tables.append(TableSource(file, self._options, self._remarks))
+            self._entries += len(self.tables[-1])
+        except Invalid as error:
+            if isinstance(error, NoRuns) or not file.name or _TABLE_NAME.search(file.name):
+                raise
+            raise NoRuns(f"The file is no log that Runcast reads, nor a table. {error.detail}") from None
 
     def _read_log(self, file: File, name: str) -> list[Job]:
         try:
@@ -92,4 +102,5 @@ class _Upload:
             ) from None
         for job in jobs if file.name else ():
             job.file, job.facts["file"] = file.name, file.stem
+        self._entries += len(jobs)
         return jobs

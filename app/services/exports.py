@@ -6,15 +6,15 @@ from functools import lru_cache
 import orjson
 import sqlalchemy as sa
 
-from app.formats.csv_writing import to_csv
-from app.modeling.dimensions import plain_config
+from app.formats.csv_writing import Label, to_csv
+from app.formats.run import EXPORTED_FIELDS
+from app.modeling.dimensions import Value, plain
 from app.store.database import Database
 from app.store.runs import CONFIG_TEXT, HAPPENED_AT
 from app.store.tables import Run, Workload
 from app.store.workloads import get_workload
 
 _RUNS_PER_CHUNK = 1000
-_FIELDS = ("runtime_s", "status", "finished_at", "failure_reason", "excluded", "exclusion_reason", "profile")
 
 
 def export_runs(db: Database, name: str) -> Iterator[str]:
@@ -25,11 +25,11 @@ def export_runs(db: Database, name: str) -> Iterator[str]:
 
 def _chunks(db: Database, workload: Workload) -> Iterator[str]:
     dimensions = workload.dimensions
-    cells_of = lru_cache(4096)(lambda text: list(plain_config(dimensions.check(orjson.loads(text))).values()))
+    cells_of = lru_cache(4096)(lambda text: list(map(_cell, dimensions.check(orjson.loads(text)).values())))
     columns = (Run.runtime_s, Run.status, HAPPENED_AT, Run.failure_reason, Run.excluded, Run.exclusion_reason)
     query = sa.select(Run.sequence, Run.id, CONFIG_TEXT, *columns, sa.cast(Run.profile, sa.Text))
     query = query.where(Run.workload_id == workload.id).order_by(Run.sequence).limit(_RUNS_PER_CHUNK)
-    yield to_csv([("id", *dimensions.roles, *_FIELDS)])
+    yield to_csv([("id", *dimensions.roles, *EXPORTED_FIELDS)])
     last = 0
     while True:
         # A transaction a chunk, so that a slow download holds no connection.
@@ -42,3 +42,7 @@ def _chunks(db: Database, workload: Workload) -> Iterator[str]:
             (run_id, *cells_of(config), runtime_s, status, finished_at.isoformat(), *others)
             for _, run_id, config, runtime_s, status, finished_at, *others in rows
         )
+
+
+def _cell(value: Value) -> object:
+    return Label(value) if isinstance(value, str) else plain(value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from statistics import median
 
 import orjson
@@ -38,6 +39,7 @@ class RunRead:
     config: dict[str, int | float | str]
     runtime_s: float | None
     status: RunStatus
+    finished_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _store(session: Session, name: str, reading: Reading, chosen: Sequence[int])
 
 
 def _preview(run: NewRun, workload: Workload) -> RunRead:
-    return RunRead(plain_config(workload.dimensions.check(run.config)), run.runtime_s, run.status)
+    return RunRead(plain_config(workload.dimensions.check(run.config)), run.runtime_s, run.status, run.finished_at)
 
 
 def _check_size_unit(session: Session, workload: Workload, reading: Reading) -> None:

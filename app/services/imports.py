@@ -61,9 +61,9 @@ def import_groups(db: Database, path: Path, field: str, prefix: str, options: Im
 
 
 def workload_name(value: str) -> str:
-    """Spaces become hyphens. Where more is lost, a digest keeps different values apart."""
-    spaced = re.sub(r"[ -]* [ -]*", "-", value)
-    name = re.sub(r"[^A-Za-z0-9._-]+", "-", spaced).lstrip("._-")[:90]
+    """Spaces and slashes become hyphens. Where more is lost, a digest keeps different values apart."""
+    spaced = re.sub(r"[ /-]{2,}|[ /]", "-", value)
+    name = re.sub(r"[^A-Za-z0-9._]+", "-", spaced).lstrip("._-")[:90]
     if name == spaced:
         return name
     digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()[:6]
@@ -81,7 +81,8 @@ def _import(
 ) -> dict[str, Outcome]:
     """Everything is read before the write lock is taken. Workloads are locked in order, so imports cannot deadlock."""
     with db.read() as session:
-        targets = {name: (found := find_workload(session, name)) and found.dimensions for name in sorted(workloads)}
+        existing = {name: find_workload(session, name) for name in sorted(workloads)}
+    targets = {name: workload.dimensions if workload else None for name, workload in existing.items()}
     readings = {}
     for name, target in targets.items():
         with naming(f"For the workload {name!r}: " if grouped else ""):

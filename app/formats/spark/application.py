@@ -14,6 +14,7 @@ from app.formats.files import File
 from app.formats.spark.events import read_events
 
 _SETTINGS = ("spark.master", "spark.task.cpus", "spark.executor.memory", "spark.dynamicAllocation.enabled")
+_REPLANNED = "Adaptive query execution has replanned"
 _MAX_TASKS, _MAX_OTHER_EVENTS = 5_000_000, 500_000
 
 Event = dict[str, Any]
@@ -101,7 +102,10 @@ class Application:
             self._before_job.setdefault(stage, self._latest)
 
     def _job_ended(self, event: Event) -> None:
-        self.results[event["Job ID"]] = event["Job Result"]["Result"]
+        result = event["Job Result"]
+        # Adaptive SQL cancels jobs that its new plan does not need, and Spark logs them as failed.
+        was_needless = _REPLANNED in str(result.get("Exception", {}).get("Message"))
+        self.results[event["Job ID"]] = "JobSucceeded" if was_needless else result["Result"]
 
     def _task_ended(self, event: Event) -> None:
         if event["Task End Reason"]["Reason"] == "Success":

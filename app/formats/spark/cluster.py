@@ -27,6 +27,9 @@ def describe_cluster(application: Application, starts_ms: Floats, ends_ms: Float
     added, removed = np.array([(each.added_ms, each.removed_ms) for each in executors], float).T
     cores = np.array([each.cores for each in executors], float)
     presence = _presence(added, removed, starts_ms, ends_ms)
+    if not presence.any():
+        # Tasks ran, so the times of the executors' events cannot be right.
+        presence = np.ones(len(executors))
     if not presence @ cores > 0:
         return Cluster({}, None)
     count, hosts = peak(added, removed), _hosts(executors, np.ones(len(executors)))

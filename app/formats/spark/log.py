@@ -27,7 +27,7 @@ def _read(file: File, _: Remarks) -> Iterator[Job]:
             "The Spark log has no start event, so it is a later part of a rolled log.", "Send its whole folder."
         )
     job = Job(start.get("App ID"), {"name": str(start["App Name"]), "user": str(start.get("User", ""))})
-    if job.id and str(attempt := start.get("App Attempt ID")).isdecimal():
+    if job.id and (attempt := str(start.get("App Attempt ID"))).isdecimal():
         job.id, job.attempt = f"{job.id}_{attempt}", (job.id, int(attempt))
     job.unusable = _why_unusable(application)
     if application.end and not job.unusable:

@@ -29,16 +29,16 @@ def read_configs(
     columns: dict[str, Sequence[Value | None]] = {}
     roles: dict[str, Role] = {}
     origins, described, size_unit = {}, {}, None
+    known = target or Dimensions({})
     for name, column in layout.dimensions.items():
         if name in options.supplied:
             described[column] = "not read: overridden by `set`"
             continue
-        read = read_dimension(table, column, name, target and target.roles.get(name), options.decimal, header.is_export)
-        name = name if target else dimension_name(name, header.titles[column], read.role)
-        columns[name], roles[name] = (
-            _filled(table, column, read.values, target and target.defaults.get(name)),
-            read.role,
-        )
+        read = read_dimension(table, column, name, known.roles.get(name), options.decimal, header.is_export)
+        name = name if target or header.is_export else dimension_name(name, header.titles[column], read.role)
+        if name in columns:
+            raise Invalid(f"Two columns would be the dimension {name!r}. Leave one out with `ignore`, or `map` it.")
+        columns[name], roles[name] = _filled(table, column, read.values, known.defaults.get(name)), read.role
         origins[name] = column
         size_unit = size_unit or (None if name in options.mapped else read.unit)
     for name, (value, role) in supplied_values(options, target).items():

@@ -2,18 +2,19 @@
 
 import csv
 import io
+import re
 from collections import Counter
-from contextlib import suppress
 from itertools import islice
 
 from app.errors import Invalid
 from app.formats.files import MAX_WHOLE_BYTES, File
 from app.formats.reading import NoRuns
-from app.formats.tables.table import MAX_COLUMNS, MAX_ROWS, Table, check_size, find_table
+from app.formats.tables.table import MAX_ROWS, Table, check_size, find_table
 
 # The comma is last, as on a tie it is more likely to be a decimal mark than the others are to be text.
 _SEPARATORS = "\t;|,"
 _SAMPLE_CHARACTERS, _SAMPLE_ROWS = 2**16, 200
+_QUOTED = re.compile(r'"[^"]*"?')
 _ROOM_FOR_TITLES = 100
 
 # An exported profile is one cell.
@@ -24,8 +25,9 @@ def read_delimited(file: File) -> Table:
     if file.opening.count("\0") > 1 or file.opening.count("\ufffd") > len(file.opening) // 4 + 1:
         raise NoRuns("The file is in no format that Runcast reads.", "Save it as CSV, JSON or xlsx.")
     text = file.text()
-    separator = max(_SEPARATORS, key=lambda candidate: _rows_alike(text[:_SAMPLE_CHARACTERS], candidate))
-    check_size(0, text.count(separator) // (text.count("\n") + text.count("\r") + MAX_COLUMNS))
+    lines = _QUOTED.sub("", text[:_SAMPLE_CHARACTERS]).splitlines()[:_SAMPLE_ROWS]
+    separator = max(_SEPARATORS, key=lambda candidate: _rows_alike(lines, candidate))
+    check_size(0, max((line.count(separator) for line in lines), default=0))
     grid: list[list[str]] = []
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
@@ -39,10 +41,6 @@ def read_delimited(file: File) -> Table:
     return find_table(grid, point_is_usual=separator != ";")
 
 
-def _rows_alike(sample: str, separator: str) -> int:
-    """How many rows it splits into the same number of cells. `csv.Sniffer` is misled by titles and decimal commas."""
-    widths: Counter[int] = Counter()
-    with suppress(csv.Error):
-        rows = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
-        widths.update(len(row) for row in islice(rows, _SAMPLE_ROWS) if len(row) > 1)
-    return max(widths.values(), default=0)
+def _rows_alike(lines: list[str], separator: str) -> int:
+    """How many lines have it equally often. `csv.Sniffer` is misled by titles and by decimal commas."""
+    return max(Counter(filter(None, (line.count(separator) for line in lines))).values(), default=0)

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from app.errors import Invalid, quote
 from app.formats.options import ImportOptions
 from app.formats.reading import NoRuns, Remarks, listing
+from app.formats.run import EXPORTED_FIELDS
 from app.formats.tables import purposes
 from app.formats.tables.table import Table, tidy
 from app.formats.tables.titles import Title
 from app.modeling.dimensions import Dimensions
-
-EXPORTED_FIELDS = ("runtime_s", "status", "finished_at", "failure_reason", "excluded", "exclusion_reason", "profile")
 
 
 class Header:

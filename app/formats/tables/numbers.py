@@ -18,9 +18,11 @@ T = TypeVar("T")
 _CELLS_CONSULTED = 1000
 _QUANTITY = re.compile(r"[$€£]? ?([-+]?[.,]?\d(?:[\d.,']| \d{3})*(?:e[-+]?\d+)?) ?([^\W\d_]+|[%$€£])?\.?")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# G separates groups of digits, and D the decimals.
+_FORM = r"[-+]?(\d*|[1-9]\d{0,2}([G ']\d{2,3})*[G ']\d{3})(D\d*)?(e[-+]?\d+)?"
 _FORMS: dict[DecimalMark, re.Pattern[str]] = {
-    mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{group} ']\d{{2,3}})*[{group} ']\d{{3}})([{point}]\d*)?(e[-+]?\d+)?")
-    for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
+    "point": re.compile(_FORM.replace("G", ",").replace("D", r"\.")),
+    "comma": re.compile(_FORM.replace("G", ".").replace("D", ",")),
 }
 _TO_PYTHON = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
 

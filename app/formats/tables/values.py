@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from app.errors import Invalid, quote
 from app.formats.csv_writing import unguard
 from app.formats.options import DecimalMark
-from app.formats.tables.numbers import bare_numbers, plain_text, read_cells, read_numbers, split_quantity
+from app.formats.tables.numbers import plain_text, read_cells, read_numbers, split_quantity
 from app.formats.tables.table import MISSING, Cell, Table, tidy
 from app.formats.tables.titles import Title
 from app.formats.tables.units import BYTES, MEMORY_BYTES, SECONDS
@@ -32,15 +32,14 @@ def read_dimension(
 ) -> Values:
     """`role` is the workload's, and None for a new workload."""
     title = Title.of(table.header[column])
+    if is_export:
+        return _read_exported(table, column, name, role, mark)
     if role is None:
         role = _guess_role(name, title, 1.0)
-        is_number = bare_numbers(table, column, mark) is not None if is_export else False
-        if not (is_number or _holds_numbers(table.columns[column], title, role, is_export)):
+        if not _holds_numbers(table.columns[column], title, role):
             role = _guess_role(name, title, "label")
     if role in LABEL_ROLES:
-        return Values(read_cells(table, column, exact_text if is_export else _label), role)
-    if is_export:
-        return Values(read_numbers(table, column, None, mark), role)
+        return Values(read_cells(table, column, _label), role)
     shown = _units_shown(table.columns[column])
     scale = MEMORY_BYTES if role == "memory" else BYTES if {title.unit, *shown} & BYTES.keys() else SECONDS
     own_unit = Title.of(name).unit
@@ -68,6 +67,16 @@ def dimension_name(name: str, title: Title, role: Role) -> str:
     return title.stem if role == "memory" and name == title.name and title.unit not in ("gb", "gib") else name
 
 
+def _read_exported(table: Table, column: int, name: str, role: Role | None, mark: DecimalMark | None) -> Values:
+    """Its numbers are bare, and its labels exact."""
+    if role is None:
+        quantities = (split_quantity(plain_text(cell)) for cell in set(table.columns[column]))
+        is_number = all(quantity and not quantity[1] for quantity in quantities)
+        role = guess_roles([{name: 1.0 if is_number else "label"}])[name]
+    is_label = role in LABEL_ROLES
+    return Values(read_cells(table, column, exact_text) if is_label else read_numbers(table, column, None, mark), role)
+
+
 def _factors(scale: Mapping[str, float], unit: str, bare_unit: str | None, shown: set[str]) -> dict[str, float]:
     factors = {spelling: size / scale[unit] for spelling, size in scale.items()}
     if bare_unit in factors:
@@ -84,7 +93,7 @@ def _guess_role(name: str, title: Title, example: Value) -> Role:
     return next((role for role in roles if role not in ("parameter", "category")), roles[0])
 
 
-def _holds_numbers(cells: Sequence[Cell], title: Title, role: Role, is_export: bool) -> bool:
+def _holds_numbers(cells: Sequence[Cell], title: Title, role: Role) -> bool:
     """Most cells decide, so that one mistyped number is reported and does not turn the column into labels."""
     texts = [text for text in map(plain_text, list(dict.fromkeys(cells))[:_SAMPLE]) if text not in MISSING]
     is_code = {"version", "release"} & set(title.words) or any(re.fullmatch(r"0\d+", text) for text in texts)
@@ -92,9 +101,7 @@ def _holds_numbers(cells: Sequence[Cell], title: Title, role: Role, is_export: b
         return False
     known = {"", "%"} | BYTES.keys() | (MEMORY_BYTES.keys() if role == "memory" else SECONDS.keys() - {"m", "d"})
     quantities = [(text, quantity[1]) for text in texts if (quantity := split_quantity(text))]
-    count = sum(unit in known or (f" {unit}" in text and not is_export) for text, unit in quantities)
-    if is_export:
-        return count == len(texts) and not any(unit for _, unit in quantities)
+    count = sum(unit in known or f" {unit}" in text for text, unit in quantities)
     return count > 0 and (role in _COUNTED or count * 2 >= len(texts))
 
 
