@@ -11,6 +11,7 @@ from app import phrases
 from app.api.context import Context
 from app.dashboard.rendering import render
 from app.durations import parse_duration
+from app.errors import RuncastError
 from app.modeling.dimensions import Role
 from app.modeling.domain import Domain
 from app.services import overview
@@ -24,7 +25,7 @@ _ROLES: dict[Role, str] = {
     "nodes": "nodes",
     "cores": "cores",
     "memory": "GB per node",
-    "size": "input size",
+    "size": "size",
     "machine": "machine type",
     "parameter": "",
     "category": "",
@@ -64,6 +65,13 @@ def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[C
             measured = " to ".join(dict.fromkeys(map(phrases.value, span or ())))
         made.append(Control(name, _ROLES[role], texts.get(name, ""), is_label, suggested, measured))
     return made
+
+
+def unanswered(request: Request, template: str, problem: RuncastError, **values: Any) -> Response:
+    """The form, and why it has no answer. That is no refusal if the question was the page's own opening one."""
+    response = render(request, template, problem, **values)
+    response.status_code = problem.status if request.query_params else 200
+    return response
 
 
 async def awaiting_model(context: Context, request: Request, standing: Standing, tab: str) -> Response:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.dashboard.charts import assumptions, fit
+from app.dashboard.charts import assumptions, fit, learning
 from app.dashboard.charts.figure import Figure
 from app.dashboard.charts.fit import Point
+from app.modeling.dimensions import Dimensions
+from app.planning.scope import RESOURCES
 
 Diagnostics = Mapping[str, Any]
 
@@ -19,11 +21,11 @@ class Report:
     figures: dict[str, Figure | None] = field(default_factory=dict)
 
 
-def read_report(kind: str, diagnostics: Diagnostics) -> Report:
-    return _READERS[kind](diagnostics) if kind in _READERS else Report()
+def read_report(kind: str, diagnostics: Diagnostics, dimensions: Dimensions) -> Report:
+    return _READERS[kind](diagnostics, dimensions) if kind in _READERS else Report()
 
 
-def _mlr(diagnostics: Diagnostics) -> Report:
+def _mlr(diagnostics: Diagnostics, _: Dimensions) -> Report:
     influence = diagnostics["influence"]
     points = [
         Point(
@@ -47,4 +49,21 @@ def _mlr(diagnostics: Diagnostics) -> Report:
     return Report(points, figures)
 
 
-_READERS: dict[str, Callable[[Diagnostics], Report]] = {"mlr": _mlr}
+def _learner(diagnostics: Diagnostics, dimensions: Dimensions) -> Report:
+    rows, simulation = diagnostics["configurations"], diagnostics["simulation"]
+    points = [Point(row["config"], row["measured_s"], row["fitted_s"]) for row in rows]
+    figures: dict[str, Figure | None] = {
+        "predicted": fit.against_measured(points),
+        "rounds": learning.error_by_round(diagnostics["rounds"], diagnostics["thresholds"]),
+    }
+    if simulation:
+        simulated = [Point(row["config"], row["measured_s"], row["simulated_s"]) for row in rows]
+        # The curve is for the profiled job, on clusters of any shape.
+        job = [name for name, role in dimensions.roles.items() if role not in RESOURCES]
+        alike = [row for row in rows if all(row["config"][name] == simulation["config"][name] for name in job)]
+        figures["simulated"] = fit.against_measured(simulated, "Simulated")
+        figures["simulated_curve"] = learning.simulated_curve(simulation["curve"], alike)
+    return Report(points, figures)
+
+
+_READERS: dict[str, Callable[[Diagnostics, Dimensions], Report]] = {"mlr": _mlr, "hybrid": _learner, "svr": _learner}

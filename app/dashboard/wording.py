@@ -27,7 +27,9 @@ def share(fraction: float | None) -> str:
 
 
 def statistic(number: float | None, digits: int = 4) -> str:
-    return MISSING if number is None else f"{number:.{digits}g}"
+    if number is None:
+        return MISSING
+    return f"{number:,.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:.{digits}g}"
 
 
 def p_value(p: float | None) -> str:
@@ -62,7 +64,7 @@ def address(config: Mapping[str, object], options: Mapping[str, str]) -> str:
 
 def prose(text: str) -> Markup:
     """Text in which backticks mark code, as in our messages and the OpenAPI document."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from app.modeling.dimensions import Config, Value
+from app.modeling.dimensions import LARGEST, Config, Value
 from app.modeling.domain import Domain
 from app.planning import curves
 from app.planning.answers import Curve
@@ -46,7 +46,7 @@ def values_along(domain: Domain, survey: Survey, config: Config, over: str, reac
     low, high = domain.ranges[domain.names.index(over)] or (asked, asked)
     measured = {float(each[over]) for each, _ in _known_to(domain, survey)} | {low, high}
     if reach is None:
-        reach = high + (abs(high) or high - low) / 2
+        reach = min(high + (abs(high) or high - low) / 2, LARGEST)
         reach = -(-reach // 1) if all(value % 1 == 0 for value in measured) else reach
     ends = {value for value in (low, high, reach) if value <= reach} | {asked}
     return sorted({*between(sorted({value for value in measured if value <= reach} | ends)).tolist(), *ends})

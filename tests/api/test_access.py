@@ -1,18 +1,22 @@
 import re
 from contextlib import closing
+from datetime import UTC, datetime
 
 import httpx
 import pytest
+import sqlalchemy as sa
 
 from app.api.access import _is_open_to
+from app.api.browsers import COOKIE
 from app.services import keys
 from app.services.memory import Snapshot
 from app.store.database import Database
+from app.store.tables import SignIn
 from tests.support.service import Service, expect, refusal
 from tests.support.waiting import eventually
 
 # POST routes that only compute.
-READING_POSTS = ("/predict", "/recommend", "/suggest", "/simulate")
+READING_POSTS = ("/predict", "/curve", "/recommend", "/suggest", "/simulate")
 ADMIN_ROUTES = {("delete", "/v1/workloads/{name}"), ("delete", "/v1/machines/{name}")}
 
 
@@ -81,3 +85,56 @@ def test_every_route_needs_a_strong_enough_key_that_is_not_revoked(locked):
     eventually(lambda: call("get", "/v1/workloads", "admin").status_code == 401)
     refusal(call("get", "/v1/workloads"), 401)
     assert not any(secret in service.log for secret in secrets.values())
+
+
+def signed_in(service, secret, **form):
+    """The answer to signing in, and a client that carries its cookie and, like a page's script, its origin."""
+    browser = httpx.Client(base_url=service.url, headers={"Origin": service.url}, trust_env=False)
+    return browser.post("/sign-in", data={"key": secret, **form}), browser
+
+
+def test_a_sign_in_stands_for_its_key_until_it_ends(locked):
+    service, db, secrets = locked
+    eventually(lambda: service.client.get("/").status_code == 401)
+    page = service.client.get("/workloads/etl/plan?vms=1..8", headers={"Accept": "text/html"})
+    assert page.headers["location"] == "/sign-in?next=%2Fworkloads%2Fetl%2Fplan%3Fvms%3D1..8"
+    for target in ("//site.example", "/\\site.example", "/\t/site.example", "https://site.example"):
+        assert signed_in(service, secrets["read"], next=target)[0].headers["location"] == "/"
+
+    answer, reader = signed_in(service, secrets["read"])
+    cookie = answer.headers["set-cookie"]
+    assert {"HttpOnly", "SameSite=lax"} <= set(cookie.split("; "))
+    assert secrets["read"] not in cookie
+    refusal(service.client.get("/v1/workloads", headers={"Authorization": f"Bearer {reader.cookies[COOKIE]}"}), 401)
+    expect(reader.get("/v1/workloads"))
+    for action in ("/import", *(f"/workloads/etl/{verb}" for verb in ("train", "pin", "unpin", "runs"))):
+        assert "scope is" in (refused := reader.post(action)).text
+        assert refused.status_code == 403
+
+    writer = signed_in(service, secrets["write"])[1]
+    expect(writer.put("/v1/machines/m", json={}))
+    refusal(writer.delete("/v1/machines/m"), 403)
+    for headers in (
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Origin": ""},
+        {"Sec-Fetch-Site": "same-site"},
+    ):
+        for path in ("/v1/workloads/etl/runs", "/workloads/etl/train", "/sign-in", "/sign-out"):
+            assert "own pages" in refusal(writer.post(path, headers=headers), 403)
+    behind_tls = {"Origin": "https://runcast.example", "Host": "runcast.example"}
+    over_tls = service.client.post("/sign-in", data={"key": secrets["read"]}, headers=behind_tls)
+    assert "Secure" in over_tls.headers["set-cookie"]
+
+    kept = {"Cookie": f"{COOKIE}={writer.cookies[COOKIE]}"}
+    writer.post("/sign-out")
+    refusal(service.client.get("/v1/workloads", headers=kept), 401)
+
+    admin = signed_in(service, secrets["admin"])[1]
+    keys.revoke_key(db, next(key.id for key in keys.list_keys(db) if key.scope == "read"))
+    refusal(reader.get("/v1/workloads"), 401)
+    assert signed_in(service, secrets["read"])[0].status_code == 403
+    expect(admin.get("/v1/workloads"))
+    with db.write() as session:
+        session.execute(sa.update(SignIn).values(expires_at=datetime(2020, 1, 1, tzinfo=UTC)))
+    refusal(admin.get("/v1/workloads"), 401)

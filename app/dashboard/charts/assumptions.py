@@ -15,8 +15,14 @@ def correlations(report: Mapping[str, Any]) -> Figure:
     names = [draw.text(name) for name in report["names"]]
     heatmap = {
         "type": "heatmap",
-        "x": names if len(names) > 1 else [], "y": names, "z": report["matrix"],
-        "zmin": -1, "zmax": 1, "xgap": 2, "ygap": 2, "showscale": len(names) > _MOST_WRITTEN_IN,
+        "x": names if len(names) > 1 else [],
+        "y": names,
+        "z": report["matrix"],
+        "zmin": -1,
+        "zmax": 1,
+        "xgap": 2,
+        "ygap": 2,
+        "showscale": len(names) > _MOST_WRITTEN_IN,
         "colorscale": [[0, "#e8808b"], [0.5, "#f5f7fa"], [1, "#7ea2f5"]],
         "texttemplate": "%{z:.2f}" if len(names) <= _MOST_WRITTEN_IN else "",
         "textfont": {"color": draw.INK},

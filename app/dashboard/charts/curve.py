@@ -55,10 +55,12 @@ def _x_axis(over: str, values: Sequence[Any], log: bool) -> draw.Axis:
     if isinstance(values[0], str):
         labels = [draw.text(each if len(each) <= 24 else f"{each[:23]}…") for each in values]
         return draw.axis(over, tickvals=list(range(len(values))), ticktext=labels, range=[-0.5, len(values) - 0.5])
-    if log and values[0] > 0:
-        return draw.axis(over, type="log")
-    few_whole = values[-1] - values[0] <= 12 and all(isinstance(each, int) for each in values)
-    return draw.axis(over, **({"dtick": 1} if few_whole else {}))
+    low, high = values[0], values[-1]
+    if log and low > 0:
+        return draw.axis(over, type="log", minorloglabels="complete")
+    margin = (high - low) / 60 or 1
+    few_whole = high - low <= 12 and all(isinstance(each, int) for each in values)
+    return draw.axis(over, range=[low - margin, high], **({"dtick": 1} if few_whole else {}))
 
 
 def _y_axis(curve: Curve, heights: Sequence[float], log: bool) -> draw.Axis:

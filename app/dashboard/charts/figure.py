@@ -54,7 +54,8 @@ def figure(traces: Iterable[Trace], x: Axis, y: Axis, **layout: Any) -> Figure:
 
 def axis(title: str, **settings: Any) -> Axis:
     look = {"gridcolor": GRID, "zeroline": False, "automargin": True, "fixedrange": True, "exponentformat": "SI"}
-    return {"title": {"text": text(title), "standoff": 10}, **look, **settings}
+    caption = {"text": text(title), "standoff": 10, "font": {"size": 12}}
+    return {"title": caption, "ticklabelstandoff": 4, **look, **settings}
 
 
 def duration_axis(title: str, highest_s: float) -> Axis:

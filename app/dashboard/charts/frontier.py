@@ -33,7 +33,9 @@ def frontier_figure(answer: Recommendation, deadline_s: float | None, budget: fl
         shapes.append({"type": "line", "x0": budget, "x1": budget, "yref": "paper", "y0": 0, "y1": 1})
         shapes[-1] |= {"line": draw.DASHED, "label": {"text": "Budget", "textposition": "end", "yanchor": "top"}}
     x = draw.axis(f"{unit} for one run")
-    return draw.figure(traces, x, draw.log_duration_axis("Typical runtime", [*runtimes, deadline_s]), shapes=shapes)
+    return draw.figure(
+        traces, x, draw.log_duration_axis("Typical runtime, log scale", [*runtimes, deadline_s]), shapes=shapes
+    )
 
 
 def _points(options: Sequence[Option], unit: str) -> list[tuple[Any, Any, str]]:

@@ -11,7 +11,7 @@ from app.api.access import Reader
 from app.api.context import Context
 from app.api.queries import read_options
 from app.dashboard.charts.curve import curve_figure
-from app.dashboard.forms import Options, TypedDuration, awaiting_model, controls, read_address
+from app.dashboard.forms import Options, TypedDuration, awaiting_model, controls, read_address, unanswered
 from app.dashboard.rendering import page_router, render
 from app.errors import Invalid, TooLarge
 from app.modeling.dimensions import Config
@@ -63,7 +63,7 @@ def _page(context: Context, request: Request, standing: Standing) -> Response:
         prediction = predict(served, [config], view.level, view.deadline)[0]
         drawing = _draw(context, name, survey, config, view, served, others) if over else None
     except (Invalid, TooLarge) as problem:
-        return render(request, "curve.html", problem, standing=standing, **form)
+        return unanswered(request, "curve.html", problem, standing=standing, **form)
     return render(request, "curve.html", standing=standing, **form, view=view, prediction=prediction, drawing=drawing)
 
 

@@ -10,7 +10,7 @@ from app.api.access import Reader
 from app.api.planning import recommendation
 from app.api.queries import read_options
 from app.dashboard.charts.frontier import frontier_figure
-from app.dashboard.forms import Options, TypedDuration, awaiting_model, controls, read_address
+from app.dashboard.forms import Options, TypedDuration, awaiting_model, controls, read_address, unanswered
 from app.dashboard.rendering import page_router, render
 from app.errors import Invalid, TooLarge
 from app.modeling.domain import Domain
@@ -61,7 +61,7 @@ async def show_plan(context: Reader, name: str, request: Request) -> Response:
         question = read_options(Plan, options).question(parse_space(texts, domain.dimensions.roles))
         answer = await recommendation(context, name, question)
     except (Invalid, TooLarge) as problem:
-        return render(request, "plan.html", problem, **form)
+        return unanswered(request, "plan.html", problem, **form)
     figure = frontier_figure(answer, question.deadline_s, question.budget)
     return render(request, "plan.html", **form, question=question, answer=answer, figure=figure)
 

@@ -12,6 +12,7 @@ from app.dashboard.pages.curve import MAX_OVERLAID
 from app.dashboard.rendering import page_router, render
 from app.dashboard.reports import Report, read_report
 from app.errors import Invalid
+from app.modeling.dimensions import Dimensions
 from app.services import measurements, overview, versions
 from app.services.runs import RunInfo
 from app.services.versions import VersionInfo
@@ -62,7 +63,8 @@ def compare_versions(
 def _open(db: Database, name: str, version: int) -> Opened:
     info, document = versions.show_version(db, name, version)
     diagnostics = versions.show_diagnostics(db, name, version)
-    return Opened(info, document["runs"], diagnostics, read_report(info.kind, diagnostics))
+    report = read_report(info.kind, diagnostics, Dimensions(document["domain"]["roles"]))
+    return Opened(info, document["runs"], diagnostics, report)
 
 
 def _with_runs(db: Database, name: str, points: Sequence[Point]) -> list[tuple[Point, list[RunInfo]]]:

@@ -20,7 +20,7 @@ async function renew(ids, address, options = {}) {
       return true;
     }
     if (response.redirected || !options.method) location.assign(response.url);
-    else failure.hidden = false;
+    else regions[0].replaceChildren(page.querySelector("main .card") ?? page.body.textContent);
   } catch {
     if (!request.signal.aborted) failure.hidden = false;
   } finally {
@@ -29,13 +29,10 @@ async function renew(ids, address, options = {}) {
   return false;
 }
 
-const sources = new WeakMap();
-
 // The element itself stays, so that a screen reader announces what changed inside it.
 function replace(region, fresh) {
-  const source = fresh.outerHTML;
-  if (source === (sources.get(region) ?? region.outerHTML)) return;
-  sources.set(region, source);
+  // Polling must not take the focus from a part that has not changed.
+  if (region.isEqualNode(fresh)) return;
   releaseCharts(region);
   region.hidden = fresh.hidden;
   if (!fresh.dataset.poll) delete region.dataset.poll;

@@ -1,0 +1,63 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.dashboard.visitor import Visitor
+from tests.support.service import expect as answer
+
+PATIENCE_MS = 20_000
+WIDE = {"width": 1280, "height": 800}
+
+
+@pytest.fixture(scope="package")
+def window():
+    """One for all tests, so that Plotly is fetched and compiled once."""
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        context = playwright.chromium.launch(executable_path=chromium, args=[offline]).new_context(viewport=WIDE)
+        context.set_default_timeout(PATIENCE_MS)
+        yield context
+
+
+@pytest.fixture
+def visit(window):
+    """Opens a tab on a service. The test fails if that logs an error or calls another host."""
+    visitors = []
+
+    def open_tab(service):
+        visitors.append(Visitor(window.new_page(), service.url))
+        return visitors[-1]
+
+    yield open_tab
+    window.clear_cookies()
+    for each in visitors:
+        each.page.close()
+    assert [fault for each in visitors for fault in each.faults] == []
+
+
+@pytest.fixture
+def visitor(visit, sqlite_service):
+    return visit(sqlite_service)
+
+
+@pytest.fixture(scope="package")
+def kmeans(sqlite_service):
+    """The API path of a workload whose version 1 is `gp`, and live, and whose version 2 is `mlr` as published."""
+    path = sqlite_service.load_example("kmeans")
+    sqlite_service.train(path, "gp")
+    sqlite_service.train(path, "mlr", published=True)
+    return path
+
+
+@pytest.fixture
+def api(sqlite_service):
+    """What the API answers, to hold the pages against."""
+
+    def call(path, body=None):
+        client = sqlite_service.client
+        return answer(client.get(path) if body is None else client.post(path, json=body))
+
+    return call

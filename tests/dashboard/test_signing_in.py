@@ -1,0 +1,86 @@
+import threading
+from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect
+
+from app.services import keys
+from app.store.database import Database
+from tests.support.service import Service, scaling_runs
+from tests.support.service import expect as answer
+
+
+@pytest.fixture(scope="module")
+def locked(tmp_path_factory):
+    url = f"sqlite:///{tmp_path_factory.mktemp('locked')}/runcast.db"
+    with Service(url, "--no-worker") as service, closing(Database(url)) as db:
+        service.client.headers["Authorization"] = f"Bearer {keys.create_key(db, 'tests', 'admin')}"
+        yield service, db, service.declare({"vms": "nodes"}, scaling_runs())
+
+
+def sign_in(visitor, key):
+    with visitor.navigating():
+        expect(visitor.page.get_by_label("API key")).to_be_focused()
+        visitor.page.keyboard.insert_text(key)
+        visitor.page.keyboard.press("Enter")
+
+
+def test_one_sign_in_opens_the_link_the_actions_and_the_reference(visit, locked):
+    service, db, path = locked
+    visitor = visit(service)
+    visitor.allow(403)
+    visitor.open(f"{path}/runs?shown=all")
+    sign_in(visitor, "rc_wrong")
+    expect(visitor.page.get_by_role("alert")).to_contain_text("unknown or revoked")
+    sign_in(visitor, keys.create_key(db, "planner", "write"))
+    assert visitor.page.url == f"{service.url}{path.removeprefix('/v1')}/runs?shown=all"
+    assert visitor.page.evaluate("document.cookie") == ""
+    visitor.page.locator("button", has_text="Exclude").first.click()
+    expect(visitor.page.locator("button", has_text="Restore")).to_have_count(1)
+
+    visitor.follow("API")
+    operation = visitor.page.locator("#put_machine")
+    operation.locator("summary").click()
+    operation.get_by_label("name").fill("m5.large")
+    operation.get_by_label("JSON body").fill('{"cores": 2}')
+    operation.get_by_role("button").click()
+    expect(operation.get_by_role("status")).to_contain_text('"cores": 2')
+
+    visitor.submit("Sign out")
+    visitor.open("/")
+    expect(visitor.page.get_by_role("heading", name="Sign in")).to_be_visible()
+    assert visitor.fits_a_phone()
+
+
+def test_a_key_that_may_only_read_is_offered_no_action_and_ends_with_its_revocation(visit, locked):
+    service, db, path = locked
+    visitor = visit(service)
+    visitor.open("/")
+    sign_in(visitor, keys.create_key(db, "viewer", "read"))
+    for page in ("/", "/import", path, f"{path}/runs", f"{path}/models"):
+        assert visitor.open(page).ok
+        expect(visitor.page.locator("button")).to_have_text(["Sign out"])
+    keys.revoke_key(db, keys.list_keys(db)[-1].id)
+    visitor.follow("Runs")
+    expect(visitor.page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_form_on_another_port_of_this_host_changes_nothing(visit, locked, window, tmp_path):
+    """Such a page counts as the same site, so the browser does send the cookie."""
+    service, db, path = locked
+    visitor = visit(service)
+    visitor.open("/")
+    sign_in(visitor, keys.create_key(db, "planner", "write"))
+    action = f"{service.url}{path.removeprefix('/v1')}/train"
+    (tmp_path / "index.html").write_text(f'<form method="post" action="{action}"><button>Go</button></form>')
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as other, window.new_page() as page:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}/")
+        with page.expect_response(action) as response:
+            page.get_by_role("button").click()
+        other.shutdown()
+        assert response.value.status == 403
+    assert answer(service.client.get(f"{path}/trainings"))["items"] == []
