@@ -1,5 +1,6 @@
 """Builds the ASGI application."""
 
+import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -71,6 +72,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings = Settings()
     configure_logging(settings)
     with closing(Context(settings)) as app.state.context:
+        # A full collection over everything imported would hold up predictions for a tenth of a second.
+        gc.freeze()
         logger.info("api ready")
         yield
     logger.info("api stopped")

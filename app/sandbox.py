@@ -3,6 +3,7 @@
 Threads share the interpreter lock and cannot be stopped, so heavy work happens here.
 """
 
+import gc
 import os
 import socket
 import subprocess
@@ -137,6 +138,9 @@ def serve() -> None:
     # Predictions come first when cores are short.
     os.nice(10)
     resolve_name(warm_up)()
+    # A job builds objects by the hundred thousand and hardly a cycle, so the usual collections only cost time.
+    gc.freeze()
+    gc.set_threshold(200_000)
     connection = Connection(int(descriptor))
     try:
         while True:

@@ -15,8 +15,9 @@ from app.api.openapi import json_body
 from app.api.queries import query_parameters, read_options, split_query
 from app.api.responses import JsonResponse, to_bytes
 from app.errors import Invalid, RuncastError
+from app.services.batches import MAX_CONFIGS, predict_as_json
 from app.services.memory import Served
-from app.services.predictions import DEFAULT_LEVEL, MAX_CONFIGS, predict
+from app.services.predictions import DEFAULT_LEVEL, predict
 from app.validation import GivenConfig, Input, Probability, Seconds, Version, parse_json
 
 router = APIRouter(tags=["predictions"])
@@ -143,7 +144,6 @@ def _read_choice(body: bytes) -> ModelChoice:
 def _answer_batch(served: Served, body: bytes) -> bytes:
     batch = parse_json(_BATCH, body)
     try:
-        answers = predict(served, batch.configs, batch.level, batch.deadline_s, batch.unseen == "pool")
+        return predict_as_json(served, batch.configs, batch.level, batch.deadline_s, batch.unseen == "pool")
     except Invalid as error:
         raise type(error)(f"configs[{error.members['position']}]: {error.detail}", **error.members) from None
-    return to_bytes({"predictions": answers})

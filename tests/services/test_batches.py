@@ -1,0 +1,54 @@
+import orjson
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from app.errors import Invalid
+from app.modeling.dataset import Dataset, Run
+from app.modeling.dimensions import Dimensions
+from app.modeling.predictor import Predictor
+from app.modeling.training import train
+from app.services.batches import predict_as_json
+from app.services.memory import Served
+from app.services.predictions import predict
+
+DIMENSIONS = Dimensions({"vms": "nodes", "mode": "category", "level": "parameter"}, {"level": 0.0})
+GOOD = st.fixed_dictionaries(
+    {"vms": st.integers(1, 40) | st.floats(0.5, 9), "mode": st.sampled_from(["1", "true", "%b"])},
+    optional={"level": st.integers(-3, 3)},
+)
+ODD = st.sampled_from([0, -1, 1, 1.0, True, None, "4", "new", [], 10**400, float("nan"), float("inf")])
+CHANGES = st.lists(st.tuples(st.integers(0, 9), st.sampled_from(["vms", "mode", "level", "other"]), ODD), max_size=2)
+
+
+@pytest.fixture(scope="module")
+def served():
+    runs = [
+        Run({"vms": float(vms), "mode": mode, "level": float(level)}, 100 / vms * (2 + len(mode) + level / 7))
+        for vms in (1, 2, 4, 8)
+        for mode in ("1", "true", "%b")
+        for level in (-1, 1)
+    ]
+    return Served(1, 1, Predictor.open(train(Dataset.of(DIMENSIONS, runs), "mlr", {}, 0).candidates[0].document))
+
+
+def outcome(ask):
+    try:
+        return ask()
+    except Invalid as error:
+        return error.detail, error.members
+
+
+@settings(max_examples=400)
+@given(st.lists(GOOD, max_size=5), CHANGES, st.sampled_from([None, 150.0]), st.booleans())
+def test_a_batch_answers_or_refuses_exactly_as_plain_prediction_does(served, configs, changes, deadline_s, pool):
+    for position, name, value in changes if configs else ():
+        configs[position % len(configs)][name] = value
+    question = (served, configs, 0.9, deadline_s, pool)
+    expected = outcome(lambda: {"predictions": predict(*question)})
+    assert outcome(lambda: orjson.loads(predict_as_json(*question))) == expected
+
+
+def test_a_long_batch_keeps_its_order(served):
+    question = (served, [{"vms": 1 + number / 100, "mode": "1"} for number in range(2500)], 0.9, None, False)
+    assert orjson.loads(predict_as_json(*question))["predictions"] == predict(*question)
