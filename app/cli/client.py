@@ -34,7 +34,7 @@ def given(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Client:
-    def __init__(self, url: str, key: str | None = None) -> None:
+    def __init__(self, url: str, key: str | None = None, timeout_s: float = _ANSWER_TIMEOUT_S) -> None:
         import httpx
 
         address = _address(url)
@@ -42,7 +42,7 @@ class Client:
         self._http = httpx.Client(
             base_url=address,
             headers=_authorization(key),
-            timeout=httpx.Timeout(_ANSWER_TIMEOUT_S, connect=_CONNECT_TIMEOUT_S),
+            timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_TIMEOUT_S)),
             # Loading certificates is slow, and plain HTTP has no use for them.
             verify=address.scheme == "https",
             # A proxy from the environment cannot reach this machine's loopback.
