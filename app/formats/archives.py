@@ -1,7 +1,7 @@
 """The files in a zip, with the parts of a rolled Spark log joined."""
 
 import io
-import os.path
+import posixpath
 import re
 import shutil
 import zipfile
@@ -54,7 +54,7 @@ def members(archive: zipfile.ZipFile, outer: File) -> list[File]:
             name, order = _whole_and_order(path)
             parts.setdefault(name, []).append((order, path))
     prefix = f"{outer.name}/" if outer.name else ""
-    common_folder = "".join(os.path.commonprefix(list(parts)).rpartition("/")[:2])
+    common_folder = posixpath.commonpath([posixpath.dirname(name.lstrip("/")) for name in parts] or [""]) + "/"
     files = []
     for name, its_parts in sorted(parts.items()):
         stem = "/".join(filter(None, (outer.stem, _EXTENSIONS.sub("", name.removeprefix(common_folder)))))

@@ -86,7 +86,7 @@ class File:
             return content.decode(json.detect_encoding(content))
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
-            raise Invalid(f"Line {line} is not UTF-8. Save the file as UTF-8 (in Excel, 'CSV UTF-8').") from None
+            raise Invalid(f"Line {line} is not UTF-8 text. Save the file as CSV UTF-8, JSON or xlsx.") from None
 
     def _pieces(self, counted: bool) -> Generator[bytes, None, None]:
         for open_part in self.parts:

@@ -8,7 +8,8 @@ from typing import Any
 from app.errors import Invalid
 from app.formats.options import ImportOptions
 from app.formats.supplied import settle_roles, supplied_values
-from app.formats.tables.layout import Header, Layout
+from app.formats.tables.header import Header
+from app.formats.tables.layout import Layout
 from app.formats.tables.table import Table
 from app.formats.tables.values import dimension_name, read_dimension
 from app.modeling.dimensions import Dimensions, Role, Value

@@ -8,6 +8,7 @@ from app.formats.tables.table import Cell, tidy
 from app.formats.tables.titles import Title
 from app.formats.tables.units import SECONDS
 from app.modeling.dimensions import RESERVED_NAMES
+from app.modeling.roles import guess_roles
 
 
 def _keys(text: str) -> tuple[str, ...]:
@@ -27,11 +28,10 @@ FINISH = _keys("finishedat finished finishtime finish endtime endedat ended end 
 START = _keys("startedat started starttime start startdate")
 DATE = _keys("date datetime timestamp rundate createdat")
 APPLICATION = _keys("application applicationname app appname job jobname workload benchmark program query name command")
-EXIT_CODE = _keys("exitcode exitstatus returncode")
-# The fields of a run besides its runtime and its configuration.
+UNIT = _keys("unit units timeunit runtimeunit durationunit")
+# The fields of a run besides its runtime, its status and its configuration.
 RUN_FIELDS = {
     "id": _keys("id runid jobid appid applicationid uuid"),
-    "status": (*_keys("status state jobstatus runstatus finalstatus outcome success succeeded"), *EXIT_CODE),
     "finished_at": (*FINISH, *START, *DATE),
     "failure_reason": _keys("failurereason"),
     "excluded": _keys("excluded"),
@@ -41,10 +41,12 @@ RUN_FIELDS = {
 
 _COUNTING_WORDS = frozenset(_keys("run number trial rep repeat repetition attempt index row no nr seed"))
 _NOTE_WORDS = frozenset(_keys("note notes comment comments remark remarks description message url link log"))
-_RESULT_WORDS = frozenset(
+# As a title's first word, and as its last.
+_RESULT_QUALIFIERS = frozenset(_keys("avg average mean median std stdev stddev peak used predicted measured"))
+_RESULT_NOUNS = _RESULT_QUALIFIERS | frozenset(
     _keys(
-        "time runtime duration elapsed latency avg average mean median std stdev stddev peak used usage utilization "
-        "cost price throughput speedup efficiency accuracy score result error errors rss predicted measured"
+        "time runtime duration elapsed latency usage utilization cost price throughput speedup efficiency accuracy "
+        "score result error errors rss status"
     )
 )
 _SETTING_WORDS = frozenset(_keys("timeout limit interval window period delay step requested budget zone"))
@@ -53,21 +55,28 @@ _ROWS_TO_TELL_AN_ID = 20
 
 def why_no_dimension(title: Title, cells: Sequence[Cell], keys: frozenset[str]) -> str | None:
     """Why a column that nobody spoke for is left out. `keys` are those of all the table's titles."""
-    words, first = set(title.words), next((cell for cell in cells if tidy(cell)), "")
-    if first == "":
+    first = next(filter(None, map(tidy, cells)), "")
+    if not first:
         return "empty"
-    if words <= _COUNTING_WORDS or title.words[0] == "unnamed":
+    is_number = first[0].isdigit()
+    if not title.words or title.words[0] == "unnamed" or (is_number and set(title.words) <= _COUNTING_WORDS):
         return "a counter"
-    if words & _NOTE_WORDS:
+    if title.words[-1] in _NOTE_WORDS:
         return "a note"
-    if looks_like_moment(first) or words & {"date", "timestamp"} or title.key in (*FINISH, *START):
+    if looks_like_moment(first) or title.words[-1] in ("date", "timestamp") or title.key in (*FINISH, *START):
         return "a date"
-    is_statistic = re.search("avg$", title.key) or re.sub("(max|min)$", "avg", title.full_key) in keys - {title.key}
-    is_outcome = any(title.key in its_keys for its_keys in RUN_FIELDS.values()) and title.key != "profile"
+    if _is_result(title, keys):
+        return "a result of the run"
+    is_name = first[0].isalpha() and guess_roles([{title.name: "label"}])[title.name] == "category"
+    may_be_id = title.words[-1] == "id" or (is_name and len(cells) >= _ROWS_TO_TELL_AN_ID)
+    return "an id" if title.key in RUN_FIELDS["id"] or (may_be_id and len(set(cells)) == len(cells) > 1) else None
+
+
+def _is_result(title: Title, keys: frozenset[str]) -> bool:
+    # `Mmax` is a statistic beside `Mavg`, while `max_iterations` is a setting.
+    statistic = re.fullmatch("(.*)(avg|max|min)", title.full_key)
+    if title.name in RESERVED_NAMES or (statistic and f"{statistic[1]}avg" in keys):
+        return True
     is_time = title.unit in SECONDS and title.unit not in ("m", "d", "h", "min")
-    if is_outcome or title.name in RESERVED_NAMES or is_statistic:
-        return "a result of the run"
-    if (is_time or words & _RESULT_WORDS) and not words & _SETTING_WORDS:
-        return "a result of the run"
-    may_be_id = title.words[-1] == "id" or (len(cells) >= _ROWS_TO_TELL_AN_ID and re.match(r"[^\W\d]", tidy(first)))
-    return "an id" if may_be_id and len(set(cells)) == len(cells) > 1 else None
+    sounds_so = is_time or title.words[0] in _RESULT_QUALIFIERS or title.words[-1] in _RESULT_NOUNS
+    return sounds_so and not set(title.words) & _SETTING_WORDS

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -12,10 +13,12 @@ from app.formats.tables.table import Cell, Table, check_size
 
 _MAX_CELLS = 20_000_000
 _MAX_DEPTH = 4
+# Behind a code fence or a comment it is still meant as JSON, and is refused as such.
+_START = re.compile(r"((```|//).*\s+)?(\{|\[\s*[\[{\]])")
 
 
 def is_json(file: File) -> bool:
-    return file.opening.startswith("{") or file.opening[:1] + file.opening[1:].lstrip()[:1] in ("[{", "[]", "[[")
+    return _START.match(file.opening) is not None
 
 
 def read_records(file: File) -> Table:
@@ -29,11 +32,24 @@ def read_records(file: File) -> Table:
 
 def _records(documents: list[Any]) -> list[Any]:
     if len(documents) == 1 and isinstance(documents[0], dict):
+        if by_column := _from_columns(documents[0]):
+            return by_column
         # A wrapper such as {"items": [...]}.
         lists = [value for value in documents[0].values() if isinstance(value, list) and value]
         if len(lists) == 1 and isinstance(lists[0][0], dict):
             return lists[0]
     return [record for document in documents for record in (document if isinstance(document, list) else [document])]
+
+
+def _from_columns(document: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """A list for each column or, as pandas writes by default, an object by row number."""
+    columns = [
+        list(column.values()) if isinstance(column, dict) and all(map(str.isdigit, column)) else column
+        for column in document.values()
+    ]
+    if len(columns) < 2 or not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        return None
+    return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _columns(records: Sequence[dict[str, Any]], prefix: str, depth: int) -> Iterator[tuple[str, Sequence[Cell]]]:

@@ -18,6 +18,8 @@ Cell = str | float
 MISSING = frozenset({"", "-", "--", "–", "—", "?", "n/a", "n.a.", "na", "#n/a", "nan", "null", "none"})
 _TOP_ROWS = 50
 _WORDY = re.compile(r"""[\W_]*[^\W\d_]""")
+# The line under a header in Markdown, or from a database's shell.
+_RULE = re.compile(r":?---[-:+]*")
 _TIME_WORD = re.compile(r"time|duration|elapsed|second", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?|gesamt|summe|(?P<or_label>sum|average|avg|mean|median)")
 
@@ -101,13 +103,14 @@ def _data_rows(grid: Sequence[Sequence[Cell]], start: int) -> Iterator[int]:
     width, needed = len(header), _extent(header)
     firsts = {row[0] for row in grid if row}
     # Only rows of another width, or with such a first cell, need a closer look.
-    odd = {cell for cell in firsts if isinstance(cell, str) and cell.lstrip()[:1] in "#\ufeff"} | {header[0]}
+    odd = {cell for cell in firsts if isinstance(cell, str) and cell.lstrip()[:1] in "#-:\ufeff"} | {header[0]}
     for at in range(start + 1, len(grid)):
         row = grid[at]
         if len(row) != width or row[0] in odd:
             extent, first = _extent(row), tidy(row[0]) if row else ""
             is_comment = first.startswith(("#", "```")) and (extent == 1 or len(row) != width)
-            if not extent or is_comment or list(map(tidy, row)) == list(map(tidy, header)):
+            is_rule = _RULE.fullmatch("".join(map(tidy, row)))
+            if not extent or is_comment or is_rule or list(map(tidy, row)) == list(map(tidy, header)):
                 continue
             if len(row) < needed or extent > width:
                 raise Invalid(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from app.formats.tables.units import UNITS
 
 _BRACKETED = re.compile(r"\s*[(\[]\s*(?:in )?([^()\[\]]*?)\s*[)\]]$")
+_CLOCKS = {"hh:mm:ss": None, "h:mm:ss": None, "mm:ss": "min", "m:ss": "min", "hh:mm": "h", "h:mm": "h"}
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])(?<![KMGTP]i)")
 
 
@@ -24,8 +25,10 @@ class Title:
     def of(cls, text: str) -> "Title":
         plain = unicodedata.normalize("NFKC", text).strip()
         bracketed = _BRACKETED.search(plain[-60:])
-        if bracketed and (unit := bracketed[1].lower().rstrip(".")) in UNITS:
-            rest = plain.removesuffix(bracketed[0])
+        inside, rest = (bracketed[1].lower().rstrip("."), plain.removesuffix(bracketed[0])) if bracketed else ("", "")
+        if inside in _CLOCKS:
+            return cls(text, _words(rest), _CLOCKS[inside], _name(rest), _name(rest))
+        if (unit := inside) in UNITS:
             # Sizes are in GB unless their name says otherwise.
             return cls(text, _words(rest), unit, _name(rest), _name(rest if unit == "gb" else f"{rest} {unit}"))
         words = _words(plain)

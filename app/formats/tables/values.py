@@ -45,7 +45,8 @@ def read_dimension(
     own_unit = Title.of(name).unit
     if not {title.unit, *shown} & scale.keys():
         # Any other unit, such as "cores" or "%", needs no converting as long as it is the only one.
-        return Values(read_numbers(table, column, dict.fromkeys(["", *sorted(shown - {""})[:1]], 1.0), mark), role)
+        only = min(shown - {""}, default="").removesuffix("s")
+        return Values(read_numbers(table, column, dict.fromkeys(["", only, f"{only}s"], 1.0), mark), role)
     unit = "gb" if role == "memory" else next(unit for unit in (own_unit, title.unit, "gb", "s") if unit in scale)
     assumed = unit if role == "size" and own_unit is None else None
     return Values(
@@ -96,13 +97,19 @@ def _guess_role(name: str, title: Title, example: Value) -> Role:
 def _holds_numbers(cells: Sequence[Cell], title: Title, role: Role) -> bool:
     """Most cells decide, so that one mistyped number is reported and does not turn the column into labels."""
     texts = [text for text in map(plain_text, list(dict.fromkeys(cells))[:_SAMPLE]) if text not in MISSING]
-    is_code = {"version", "release"} & set(title.words) or any(re.fullmatch(r"0\d+", text) for text in texts)
-    if is_code and role not in _COUNTED:
+    if role not in _COUNTED and _are_codes(texts, title, role):
         return False
     known = {"", "%"} | BYTES.keys() | (MEMORY_BYTES.keys() if role == "memory" else SECONDS.keys() - {"m", "d"})
     quantities = [(text, quantity[1]) for text in texts if (quantity := split_quantity(text))]
     count = sum(unit in known or f" {unit}" in text for text, unit in quantities)
     return count > 0 and (role in _COUNTED or count * 2 >= len(texts))
+
+
+def _are_codes(texts: Sequence[str], title: Title, role: Role) -> bool:
+    """As numbers, 007 would lose its zeros, and versions 3.1 and 3.10 would be one."""
+    has_twins = any(re.fullmatch(r"[1-9]\d*\.[1-9]", text) and f"{text}0" in texts for text in texts)
+    has_zeros = any(re.fullmatch(r"0\d+", text) for text in texts)
+    return bool({"version", "release"} & set(title.words)) or (role == "parameter" and (has_twins or has_zeros))
 
 
 def _units_shown(cells: Sequence[Cell]) -> set[str]:
