@@ -26,7 +26,7 @@ _ROLES: dict[Role, str] = {
     "cores": "cores",
     "memory": "GB per node",
     "size": "size",
-    "machine": "machine type",
+    "machine": "type",
     "parameter": "",
     "category": "",
 }
@@ -64,7 +64,8 @@ def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[C
             suggested = [phrases.value(each) for each in numbers[:: len(numbers) // _MAX_SUGGESTED + 1]]
             measured = " to ".join(dict.fromkeys(map(phrases.value, span or ())))
         made.append(Control(name, _ROLES[role], texts.get(name, ""), is_label, suggested, measured))
-    return made
+    # A label takes a whole row of the form, and numbers pair up after them.
+    return sorted(made, key=lambda control: not control.is_label)
 
 
 def unanswered(request: Request, template: str, problem: RuncastError, **values: Any) -> Response:

@@ -29,7 +29,9 @@ def _mlr(diagnostics: Diagnostics, _: Dimensions) -> Report:
     influence = diagnostics["influence"]
     points = [
         Point(
-            *(each[key] for key in ("config", "measured_s", "fitted_s")),
+            each["config"],
+            each["measured_s"],
+            each["fitted_s"],
             residual=each["standardised_residual"],
             leverage=each["leverage"],
             cooks_distance=each["cooks_distance"],

@@ -62,7 +62,7 @@ class Schemas:
         return [schema]
 
     def _type(self, schema: Schema) -> str:
-        names = []
+        names: list[str] = []
         for choice in self._choices(schema):
             if "enum" in choice:
                 names += map(json.dumps, choice["enum"])

@@ -21,7 +21,7 @@ def test_the_form_gives_the_apis_prediction_and_the_curve_through_it(visitor, km
     line = traces["v1 · gp"]
     rows = api(f"{kmeans}/curve?_over=vms&vms={','.join(map(str, line['x']))}&cpus=1&ram=4&input=5e8&_level=0.9")
     assert line["y"] == pytest.approx([row["runtime_s"] for row in rows])
-    for band, column in (("90% of single runs", "prediction"), ("90% for the typical run", "confidence")):
+    for band, column in (("Single run, 90%", "prediction"), ("Typical run, 90%", "confidence")):
         outline = [row[f"{column}_high_s"] for row in rows] + [row[f"{column}_low_s"] for row in reversed(rows)]
         assert traces[band]["y"] == pytest.approx(outline)
     runs = api(f"{kmeans}/runs?limit=1000")["items"]

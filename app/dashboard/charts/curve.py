@@ -16,7 +16,7 @@ from app.services.runs import RunInfo
 # From a dimension's value to its place on the axis; None if it has none there.
 Place = Callable[[Any], float | None]
 
-_BANDS = (("prediction_interval", "of single runs", 0.10), ("confidence_interval", "for the typical run", 0.22))
+_BANDS = (("prediction_interval", "Single run", 0.10), ("confidence_interval", "Typical run", 0.22))
 # A band that opens fast beyond the data is cut off, or it would flatten the curve.
 _HEADROOM = 1.6
 
@@ -81,7 +81,7 @@ def _bands(curve: Curve, x: Sequence[float], labelled: bool) -> list[Trace]:
             shape = {"type": "bar", "x": x, "base": low, "y": heights, "width": 0.4, "offset": -0.2}
         else:
             shape = {"x": [*x, *x[::-1]], "y": high + low[::-1], "mode": "none", "fill": "toself", "fillcolor": colour}
-        name = f"{phrases.level(curve.level)} {meaning}"
+        name = f"{meaning}, {phrases.level(curve.level)}"
         traces.append({"name": name, "hoverinfo": "skip", "marker": {"color": colour}, **shape})
     return traces
 
@@ -112,7 +112,7 @@ def _hover(point: Option) -> str:
 
 def _extrapolated(curve: Curve, x: Sequence[float], labelled: bool) -> list[dict[str, Any]]:
     """Shades each stretch of extrapolated points, up to the measured points on either side."""
-    shapes = []
+    shapes: list[dict[str, Any]] = []
     for outside, stretch in groupby(range(len(x)), lambda at: bool(curve.points[at].extrapolated)):
         positions = list(stretch)
         first, last = positions[0], positions[-1]

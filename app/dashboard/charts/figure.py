@@ -24,7 +24,7 @@ _ROUND_DURATIONS = (
     *(_MINUTE, 2 * _MINUTE, 5 * _MINUTE, _HOUR, 2 * _HOUR, 4 * _HOUR, 6 * _HOUR, 12 * _HOUR),
     *(digit * 10**power * _DAY for power in range(6) for digit in (1, 2, 5)),
 )
-_MOST_TICKS = 6
+_MOST_TICKS = 7
 
 
 def text(words: object) -> str:

@@ -64,7 +64,9 @@ def _page(context: Context, request: Request, standing: Standing) -> Response:
         drawing = _draw(context, name, survey, config, view, served, others) if over else None
     except (Invalid, TooLarge) as problem:
         return unanswered(request, "curve.html", problem, standing=standing, **form)
-    return render(request, "curve.html", standing=standing, **form, view=view, prediction=prediction, drawing=drawing)
+    return render(
+        request, "curve.html", None, standing=standing, **form, view=view, prediction=prediction, drawing=drawing
+    )
 
 
 def _draw(

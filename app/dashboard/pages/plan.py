@@ -53,7 +53,8 @@ async def show_plan(context: Reader, name: str, request: Request) -> Response:
     if standing.live is None:
         return await awaiting_model(context, request, standing, "Plan")
     given, options = read_address(request)
-    served = await context.model(name, read_options(Plan, {"_version": options.get("_version")}).version)
+    chosen = read_options(Plan, {key: text for key, text in options.items() if key == "_version"})
+    served = await context.model(name, chosen.version)
     domain, survey = served.predictor.domain, await context.run(measurements.survey, context.db, name)
     texts = _usual_job(domain, survey, options.get("_objective")) | given
     form = {"standing": standing, "served": served, "controls": controls(domain, survey, texts), "options": options}
@@ -63,7 +64,7 @@ async def show_plan(context: Reader, name: str, request: Request) -> Response:
     except (Invalid, TooLarge) as problem:
         return unanswered(request, "plan.html", problem, **form)
     figure = frontier_figure(answer, question.deadline_s, question.budget)
-    return render(request, "plan.html", **form, question=question, answer=answer, figure=figure)
+    return render(request, "plan.html", None, **form, question=question, answer=answer, figure=figure)
 
 
 def _usual_job(domain: Domain, survey: Survey, objective: str | None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 // Renews parts of a page from the server, which keeps the keyboard's focus and spares loading Plotly again.
 //   <form data-renews="a,b">   on a change, asks for the page with the form's values and takes the elements a and b
+//   <option data-clears="x">   empties the field x, which that choice makes meaningless
 //   <section data-poll="a,b">  takes them every second, until the answer no longer has data-poll
 
 const POLL_INTERVAL_MS = 1000;
@@ -45,12 +46,16 @@ function markBusy(ids) {
 }
 
 for (const form of document.querySelectorAll("form[data-renews]")) {
+  // Fields hide a form's properties of the same name, and a dimension may be called `dataset`.
+  const ids = form.getAttribute("data-renews");
   async function update(event) {
     event.preventDefault();
+    const outdated = event.target.selectedOptions?.[0]?.dataset.clears;
+    if (outdated) form.querySelector(`[name="${outdated}"]`).value = "";
     const filled = [...new FormData(form)].filter(([, value]) => value !== "");
     const address = `${location.pathname}?${new URLSearchParams(filled)}`;
-    markBusy(form.dataset.renews);
-    if (await renew(form.dataset.renews, address)) history.replaceState(null, "", address);
+    markBusy(ids);
+    if (await renew(ids, address)) history.replaceState(null, "", address);
   }
   form.addEventListener("change", update);
   form.addEventListener("submit", update);
