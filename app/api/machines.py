@@ -2,14 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import Field
 
 from app.api.access import Admin, Reader, Writer
-from app.api.context import Paged
+from app.api.bodies import uploaded_file
+from app.api.context import Context, Paged
+from app.api.openapi import FILE_BODY
 from app.modeling.dimensions import LARGEST, SMALLEST
 from app.services import machines
-from app.services.machines import MachineInfo
+from app.services.machines import MachineInfo, MachinesImported
 from app.services.pages import Page
 from app.validation import Input, Number
 
@@ -29,20 +31,40 @@ def list_machines(context: Reader, paging: Paged) -> Page[MachineInfo]:
     return machines.list_machines(context.db, paging)
 
 
-@router.put("/{name}")
+@router.post("", openapi_extra=FILE_BODY)
+async def import_machines(context: Writer, request: Request) -> MachinesImported:
+    """Adds or updates the types in the table whose bytes are the body: CSV, JSON or a workbook."""
+    async with uploaded_file(request) as path:
+        # However small, it may be packed.
+        imported = await context.run(machines.import_machines, context.db, path, heavy=True)
+    await context.catch_up()
+    return imported
+
+
+@router.put("/{name:path}")
 def put_machine(context: Writer, name: str, body: MachineFacts) -> MachineInfo:
-    machine = MachineInfo(name, body.cores, body.memory_gb, body.price_per_hour)
-    machines.put_machines(context.db, [machine])
-    context.memory.catch_up()
-    return machine
+    """Replaces all that is known of the type."""
+    return _store(context, name, body, keep_unstated=False)
 
 
-@router.get("/{name}")
+@router.patch("/{name:path}")
+def update_machine(context: Writer, name: str, body: MachineFacts) -> MachineInfo:
+    """Changes what is given and keeps the rest. A new type is added."""
+    return _store(context, name, body, keep_unstated=True)
+
+
+@router.get("/{name:path}")
 def get_machine(context: Reader, name: str) -> MachineInfo:
     return machines.get_machine(context.db, name)
 
 
-@router.delete("/{name}", status_code=204)
+@router.delete("/{name:path}", status_code=204)
 def delete_machine(context: Admin, name: str) -> None:
     machines.delete_machine(context.db, name)
     context.memory.catch_up()
+
+
+def _store(context: Context, name: str, facts: MachineFacts, keep_unstated: bool) -> MachineInfo:
+    machine = machines.put_machine(context.db, MachineInfo(name, **facts.model_dump()), keep_unstated)
+    context.memory.catch_up()
+    return machine

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from app.errors import Invalid, TooLarge, quote
 from app.formats.files import File
 from app.formats.reading import listing
-from app.formats.tables.layout import Header
+from app.formats.tables.header import Header
 from app.formats.tables.loading import load_table
 from app.formats.tables.numbers import read_numbers
 from app.formats.tables.table import Table, tidy

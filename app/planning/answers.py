@@ -80,5 +80,10 @@ class Suggestions:
     configs: list[PlainConfig]
     # One for each configuration; None while there is no run to estimate from.
     estimates: list[Estimate] | None
+    hourly_costs: list[float | None]
     cost_unit: CostUnit
+    # How many configurations of the space have no run yet, and are not left out.
+    untried: int
+    # Of a model of all runs so far; None unless asked for, and while the runs are too few to tell.
+    held_out_error: float | None
     notes: list[str]

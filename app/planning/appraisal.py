@@ -46,10 +46,10 @@ class Appraiser:
         ]
 
     def _risks(self, points: Points) -> list[list[Risk]]:
-        failures = self._scope.failures
+        record = self._scope.record
         flags: dict[Risk, Mask] = {
-            "failed_before": failures.only_failed(points),
-            "low_memory": failures.low_memory(points),
+            "failed_before": record.only_failed(points),
+            "low_memory": record.low_memory(points),
         }
         return [[risk for risk, flagged in flags.items() if flagged[at]] for at in range(len(points))]
 

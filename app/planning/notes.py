@@ -1,8 +1,9 @@
 """The sentences that go with an answer, worded once for the API, the command line and the dashboard."""
 
 from app.durations import format_duration
+from app.phrases import count, level
 from app.planning.answers import Omitted, Option, Risk
-from app.planning.questions import Question
+from app.planning.questions import Question, SuggestQuestion
 
 _RISKS: dict[Risk, str] = {
     "failed_before": "has only failed or timed out so far, at this input or a smaller one",
@@ -27,7 +28,7 @@ def on_nothing_qualifying(nearest: Option | None, question: Question) -> str:
         misses["ease the deadline"] = (
             f"typically takes {format_duration(nearest.runtime_s)} and ends within "
             f"{format_duration(question.deadline_s)} with a chance of {int(chance * 100)}%, "
-            f"short of {question.confidence * 100:.10g}%"
+            f"short of {level(question.confidence)}"
         )
     if question.budget is not None and nearest.cost is not None and nearest.cost > question.budget:
         misses["raise the budget"] = f"costs {nearest.cost:.4g}, over the budget of {question.budget:g}"
@@ -39,13 +40,19 @@ def on_omitted(left_out: Omitted, price_gap: str | None) -> list[str]:
     sentences = []
     if left_out.failed:
         sentences.append(
-            f"Left out {_configurations(left_out.failed)} that only failed or timed out, at that input or a smaller "
-            "one. Ask to include failed configurations to keep them."
+            f"Left out {count(left_out.failed, 'configuration')} that only failed or timed out, at that input or "
+            "a smaller one. Ask to include failed configurations to keep them."
         )
     if left_out.unanswered:
-        sentences.append(f"Left out {_configurations(left_out.unanswered)} for which the model has no runtime.")
+        sentences.append(f"Left out {count(left_out.unanswered, 'configuration')} for which the model has no runtime.")
     return [*sentences, price_gap] if price_gap else sentences
 
 
-def _configurations(count: int) -> str:
-    return f"{count:,} configuration{'' if count == 1 else 's'}"
+def on_suggestions(question: SuggestQuestion, found: int, has_runs: bool, all_tried: bool) -> list[str]:
+    if not has_runs:
+        unpriced = " What it costs is unknown, so the budget applies only once its first run is in."
+        return [f"With no successful run yet, this is a starting design.{unpriced * (question.budget is not None)}"]
+    sentences = ["Every configuration has been tried, so these are repeats."] if all_tried else []
+    if found < question.count and question.budget is not None:
+        sentences.append(f"The budget and the space allow {count(found, 'run')} of the {question.count} asked for.")
+    return sentences

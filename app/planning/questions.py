@@ -86,4 +86,5 @@ class SuggestQuestion(Search):
     count: Annotated[int, Field(strict=True, ge=1, le=100)] = 5
     budget: Amount | None = Field(None, description="The most that the suggested runs may cost together.")
     include_failed: StrictBool = False
+    with_error: StrictBool = Field(False, description="Also works out `held_out_error`, which takes longer.")
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**31)] = 0

@@ -73,7 +73,7 @@ def _survey(appraiser: Appraiser, scope: Scope, question: Question) -> _Survey:
     def look_at(points: Points) -> _Survey:
         bounds = appraiser.forecast(points).bounds(question.confidence)
         runtime_s, cost = bounds.runtime_s, scope.tariff.cost(points, bounds.runtime_s)
-        failed = scope.failures.only_failed(points) & (not question.include_failed)
+        failed = scope.record.only_failed(points) & (not question.include_failed)
         strain = _strain(bounds.time_limit_s, cost, question)
         return _Survey(score(points, runtime_s, cost), runtime_s.copy(), cost, strain, answered(bounds), failed)
 

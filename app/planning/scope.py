@@ -10,7 +10,7 @@ from app.errors import Invalid
 from app.modeling.dimensions import Dimensions
 from app.modeling.domain import Catalogue
 from app.planning.axes import Axis, read_axis
-from app.planning.history import Failures, Tried
+from app.planning.history import Record, Tried
 from app.planning.pricing import Tariff
 from app.planning.questions import Search
 from app.planning.space import Space
@@ -35,7 +35,7 @@ class Facts:
 class Scope:
     space: Space
     tariff: Tariff
-    failures: Failures
+    record: Record
 
     @classmethod
     def of(cls, facts: Facts, search: Search, fillers: Mapping[str, Filler], last: str | None = None) -> "Scope":
@@ -47,7 +47,7 @@ class Scope:
             ordered = {name: axes[name] for name in sorted(axes, key=lambda name: name == last)}
             space = Space.grid(facts.dimensions, facts.machines, ordered)
         tariff = Tariff(space.domain, facts.prices_per_hour, search.prices)
-        return cls(space, tariff, Failures(space.domain, facts.machines, facts.history))
+        return cls(space, tariff, Record(space.domain, facts.machines, facts.history))
 
 
 def as_measured(values: Sequence[Any]) -> Axis:

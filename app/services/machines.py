@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
+from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from app.errors import NotFound, quote
+from app.formats.files import File
+from app.formats.machines import read_machines
 from app.modeling.dimensions import read_label
 from app.modeling.domain import Catalogue, MachineSize
 from app.services.pages import Page, Paging, page
@@ -14,6 +18,8 @@ from app.store.database import Database
 from app.store.inserts import insert
 from app.store.revision import announce_change
 from app.store.tables import Machine
+
+_FACTS = ("cores", "memory_gb", "price_per_hour")
 
 
 @dataclass(frozen=True)
@@ -24,13 +30,28 @@ class MachineInfo:
     price_per_hour: float | None
 
 
-def put_machines(db: Database, machines: Sequence[MachineInfo]) -> None:
-    rows = [asdict(machine) | {"name": read_label("name", machine.name)} for machine in machines]
+@dataclass(frozen=True)
+class MachinesImported:
+    created: int
+    updated: int
+    # The title of the column that each field came from.
+    columns: dict[str, str]
+
+
+def put_machine(db: Database, machine: MachineInfo, keep_unstated: bool = False) -> MachineInfo:
     with db.write() as session:
-        statement = insert(session, Machine)
-        replacement = {column: statement.excluded[column] for column in ("cores", "memory_gb", "price_per_hour")}
-        session.execute(statement.on_conflict_do_update(index_elements=["name"], set_=replacement), rows)
-        announce_change(session)
+        _store(session, [machine], keep_unstated)
+        return _describe(_get(session, machine.name))
+
+
+def import_machines(db: Database, path: Path) -> MachinesImported:
+    """All of the table, or nothing. What it does not state stays as it is, so a price list updates prices alone."""
+    table = read_machines(File.at(path))
+    machines = [MachineInfo(name, *map(facts.get, _FACTS)) for name, facts in table.facts.items()]
+    with db.write() as session:
+        known = table.facts.keys() & set(session.scalars(sa.select(Machine.name)))
+        _store(session, machines, keep_unstated=True)
+    return MachinesImported(len(machines) - len(known), len(known), table.columns)
 
 
 def get_machine(db: Database, name: str) -> MachineInfo:
@@ -55,6 +76,18 @@ def all_machines(session: Session) -> dict[str, MachineInfo]:
 
 def sizes(machines: Mapping[str, MachineInfo]) -> Catalogue:
     return {name: MachineSize(machine.cores, machine.memory_gb) for name, machine in machines.items()}
+
+
+def _store(session: Session, machines: Sequence[MachineInfo], keep_unstated: bool) -> None:
+    # In order, so that two imports at once cannot deadlock.
+    rows = [asdict(each) | {"name": read_label("name", each.name)} for each in sorted(machines, key=attrgetter("name"))]
+    statement = insert(session, Machine)
+    replacement = {
+        fact: sa.func.coalesce(statement.excluded[fact], getattr(Machine, fact) if keep_unstated else sa.null())
+        for fact in _FACTS
+    }
+    session.connection().execute(statement.on_conflict_do_update(index_elements=["name"], set_=replacement), rows)
+    announce_change(session)
 
 
 def _get(session: Session, name: str) -> Machine:

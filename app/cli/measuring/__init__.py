@@ -1,0 +1,1 @@
+"""`runcast measure`: runs a command over configurations and reports each run to the service."""
