@@ -1,3 +1,43 @@
-from fastapi import APIRouter
+"""/v1/simulate"""
 
-router = APIRouter()
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field, TypeAdapter
+
+from app.api.access import Reader
+from app.api.bodies import HEAVY_BODY_BYTES, bulk_body
+from app.api.openapi import json_body
+from app.api.predictions import Interval
+from app.api.responses import JsonResponse
+from app.services import simulations
+from app.services.simulations import Simulation
+from app.validation import parse_json
+
+router = APIRouter(tags=["simulation"])
+
+
+class SimulatedRuntime(BaseModel):
+    slots: int
+    runtime_s: float = Field(description="The mean, from a job's submission to its end.")
+    confidence_interval: Interval = Field(description="Bounds the simulator's mean, not the real job's.")
+    replications: int
+    precise: bool = Field(description="False if the cap on replications came before the asked precision.")
+
+
+class Simulated(BaseModel):
+    level: float
+    results: list[SimulatedRuntime]
+
+
+_SIMULATION = TypeAdapter(Simulation)
+
+
+@router.post("/v1/simulate", response_model=Simulated, openapi_extra=json_body(Simulation))
+async def simulate(context: Reader, request: Request) -> Response:
+    """Simulates a job on each number of slots, in the order asked. Nothing is stored."""
+    body = await bulk_body(request)
+    heavy = len(body) > HEAVY_BODY_BYTES or parse_json(_SIMULATION, body).is_heavy
+    return JsonResponse(await context.run(_answer, body, heavy=heavy))
+
+
+def _answer(body: bytes) -> object:
+    return simulations.simulate(parse_json(_SIMULATION, body))

@@ -79,7 +79,8 @@ class Network:
         counts = self._job.task_counts[stages]
         firsts = (self._replication[rows] * self._jobs + jobs) * self._durations_s.shape[2]
         offsets = np.arange(counts.max())
-        durations_s = self._durations_s.take((firsts + self._job.first_tasks[stages])[:, None] + offsets, mode="clip")
+        positions = (firsts + self._job.first_tasks[stages])[:, None] + offsets
+        durations_s: Floats = self._durations_s.take(positions, mode="clip")
         durations_s[offsets >= counts[:, None]] = NO_TASK
         return durations_s
 

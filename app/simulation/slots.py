@@ -40,7 +40,8 @@ def _serve_in_waves(free_at: Floats, durations_s: Floats) -> Floats:
     while True:
         dealt = next_durations[heads]
         if dealt[:, 0].max() == NO_TASK:
-            return ends[:, :tasks]
+            served: Floats = ends[:, :tasks]
+            return served
         free_at.sort()
         dealt += free_at
         next_ends[heads] = dealt

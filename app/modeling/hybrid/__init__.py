@@ -1,1 +1,1 @@
-"""The `hybrid` kind."""
+"""The `hybrid` kind: the learner of `svr`, started from the simulator."""

@@ -1,7 +1,38 @@
+"""Fits `hybrid`."""
+
+from functools import partial
+
 from app.errors import CannotTrain
 from app.modeling.dataset import Dataset
-from app.modeling.kinds import Fit, KindOptions
+from app.modeling.hybrid.calibration import DEFAULT_RUN_WEIGHT, curve_s, merged, simulated_curve, simulated_only
+from app.modeling.hybrid.diagnostics import diagnose
+from app.modeling.hybrid.options import Options
+from app.modeling.hybrid.published import nearest_s, seeded
+from app.modeling.hybrid.simulated import Simulated
+from app.modeling.kinds import Fit
+from app.modeling.svr.correction import correct
+from app.modeling.svr.features import middle_of, resource_logs, usual_resources
+from app.modeling.svr.published.fitting import follow_paper
+from app.modeling.svr.published.rounds import Sources
 
 
-def fit(dataset: Dataset, options: KindOptions, seed: int) -> Fit:
-    raise CannotTrain("hybrid is not available yet.")
+def fit(dataset: Dataset, options: Options, seed: int) -> Fit:
+    profiles = dataset.profiles or ([dataset.described] if dataset.described else [])
+    if not profiles:
+        raise CannotTrain(
+            "hybrid needs a job profile, and this workload has none. Import a Spark or Hadoop log, post a run with "
+            "a `profile`, or describe the job with PUT /v1/workloads/{name}/profile or `runcast profile`."
+        )
+    domain = dataset.domain
+    points = dataset.points if dataset.configs else domain.encode([profiles[-1].config])
+    usual = usual_resources(points)
+    in_use = Simulated(profiles[-1], domain, usual)
+    if options.published:
+        every = [Simulated(profiled, domain, usual) for profiled in profiles]
+        sources = seeded(Sources.of(dataset, usual), resource_logs(points, usual), every, options)
+        learnt, simulate = follow_paper(sources, options, seed), partial(nearest_s, every)
+    else:
+        curve, run_weight = simulated_curve(in_use, middle_of(points, usual)), options.run_weight or DEFAULT_RUN_WEIGHT
+        knowledge = merged(dataset, usual, run_weight) if dataset.configs else simulated_only(in_use, curve)
+        learnt, simulate = correct(dataset, knowledge, curve, usual, options, seed), partial(curve_s, curve)
+    return Fit(learnt.parameters, partial(diagnose, dataset, learnt, in_use, usual, simulate))

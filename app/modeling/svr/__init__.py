@@ -1,1 +1,1 @@
-"""The `svr` kind."""
+"""The `svr` kind: support vector regression on measured runs alone. `hybrid` shares its learner."""
