@@ -1,1 +1,1 @@
-"""The `gp` kind."""
+"""The `gp` kind: a Gaussian process on log runtime, whose prior knows how data jobs scale."""
