@@ -55,7 +55,7 @@ class Appraiser:
 
 
 def answered(bounds: Bounds) -> Mask:
-    return (bounds.runtime_s > 0) & (bounds.prediction_high_s >= bounds.runtime_s)
+    return np.minimum(bounds.runtime_s, bounds.prediction_high_s) > 0
 
 
 def known(cost: float) -> float | None:

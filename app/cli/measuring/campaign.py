@@ -106,7 +106,7 @@ class Campaign:
             raise Invalid(
                 "The command ended well but printed no runtime. Check --pattern or --flink against its output."
             )
-        billed_s = max(outcome.wall_s + prices.startup_s, prices.minimum_billed_s) if prices else 0
+        billed_s = max(outcome.runtime_s + prices.startup_s, prices.minimum_billed_s) if prices else 0
         self.journal.add(
             {"run": _run(config, outcome), "wall_s": outcome.wall_s, "cost": billed_s / 3600 * hourly_cost}
         )

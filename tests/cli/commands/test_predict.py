@@ -1,6 +1,8 @@
+import csv
+
 import pytest
 
-from app.durations import format_duration, format_interval
+from app.durations import format_duration, format_interval, parse_duration
 
 CONFIG = "vms=2 input=200 engine=3.1"
 
@@ -30,9 +32,34 @@ def test_extrapolation_is_said_plainly(runcast, trained):
     assert "This prediction is extrapolated: outside what was measured in vms" in out
 
 
+def test_csv_is_one_flat_row(runcast, trained):
+    answer = runcast(f"predict {trained} {CONFIG} --json").json()
+    (row,) = csv.DictReader(runcast(f"predict {trained} {CONFIG} --csv").out.splitlines())
+    assert (row["vms"], float(row["prediction_high_s"])) == ("2", answer["prediction_interval"]["high_s"])
+
+
+@pytest.mark.parametrize(("option", "level"), [("", 0.99), ("--level 0.5", 0.5)])
+def test_the_slurm_time_is_the_limit_rounded_up_to_a_minute(runcast, trained, option, level):
+    limit_s = runcast(f"predict {trained} {CONFIG} --level {level} --json").json()["time_limit_s"]
+    result = runcast(f"predict {trained} {CONFIG} --slurm-time {option}")
+    assert 0 <= parse_duration(result.out) - limit_s < 60
+    assert (result.out[-4:], result.err) == (":00\n", "")
+
+
+def test_the_slurm_time_stays_within_its_bounds_and_says_when_that_is_too_little(runcast, trained):
+    assert runcast(f"predict {trained} {CONFIG} --slurm-time --min 2d3h --max 3-00:00:00").out == "2-03:00:00\n"
+    cut = runcast(f"predict {trained} {CONFIG} --slurm-time --max 30min")
+    assert cut.out == "00:30:00\n"
+    assert "more than --max" in cut.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
+        (f"{CONFIG} --slurm-time --min 2h --max 1h", "--min is above --max"),
+        (f"{CONFIG} --max 1h", "--slurm-time"),
+        (f"{CONFIG} --slurm-time --json", "not both"),
+        ("vms=2 input=1e12 engine=3.1 --slurm-time", "over a year"),
         ("vms=2 engine=3.1", "input"),
         ("vms=nan input=200 engine=3.1", "vms"),
         (f"{CONFIG} disks=2", "disks"),

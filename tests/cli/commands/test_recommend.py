@@ -1,3 +1,4 @@
+import csv
 import json
 
 import pytest
@@ -42,3 +43,22 @@ def test_nothing_qualifying_has_a_status_of_its_own(runcast, trained):
 @pytest.mark.parametrize("choices", ["vms=many", "vms=1..", "vms=1...8", "vms=1,,2", "vms=8..1", "vms=nan", "vmss=1"])
 def test_bad_choices_name_the_dimension(runcast, trained, choices):
     assert "vms" in runcast(f"recommend {trained} input=400 engine=3.1 {choices}").failure()
+
+
+def test_csv_holds_only_the_table(runcast, trained):
+    result = runcast(f"recommend {trained} input=400 engine=3.1 vms=40,4 --objective runtime --csv")
+    assert [row["vms"] for row in csv.DictReader(result.out.splitlines())] == ["40", "4"]
+    assert "The best option is extrapolated" in result.err
+
+
+def test_weights_budget_and_size_reach_the_service(runcast, trained):
+    line = f"recommend {trained} engine=3.1 --json"
+    assert configs(runcast(f"{line} input=400 --objective resources --weight vms=1 --deadline 2h"))[0]["vms"] == 4
+    largest = configs(runcast(f"{line} vms=2 input=100..400:50 --objective size --deadline 1d --budget 4.5"))[0]
+    assert largest["input"] == 250
+
+
+def test_the_nearest_and_the_frontier_are_shown(runcast, trained):
+    line = f"recommend {trained} input=400 engine=3.1 vms=1..8"
+    assert runcast(f"{line} --deadline 1s").out.splitlines()[1].split()[0] == "8"
+    assert "The cost-runtime frontier" in runcast(f"{line} --frontier").out

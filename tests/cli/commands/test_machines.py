@@ -1,0 +1,18 @@
+import uuid
+
+
+def test_the_catalogue_can_be_set_exported_imported_and_emptied(runcast, tmp_path):
+    name = f"a b/{uuid.uuid4().hex[:8]}"
+
+    def listed():
+        return [list(each.values())[1:] for each in runcast("machines list --json").json() if each["name"] == name]
+
+    runcast(f"machines set '{name}' --cores 4 --memory-gb 16")
+    runcast(f"machines set '{name}' --price-per-hour 0.125")
+    assert listed() == [[4, 16, 0.125]]
+    (tmp_path / "machines.csv").write_text(runcast("machines list --csv").out)
+    assert runcast(f"machines delete '{name}'").status == 0
+    assert listed() == []
+    assert "Added 1 machine type " in runcast("machines import", tmp_path / "machines.csv").out
+    assert listed() == [[4, 16, 0.125]]
+    assert name in runcast("machines list").out
