@@ -12,7 +12,7 @@ QUERIES = ("R1", "R2", "R3", "R4", "R5")
 _DIMENSIONS = Dimensions({"cores": "cores"})
 
 
-def campaigns(with_shuffle: bool) -> dict[tuple[str, int], Dataset]:
+def campaigns(with_shuffle: bool, profiled_runs: slice = slice(None)) -> dict[tuple[str, int], Dataset]:
     """By query and gigabytes. The recorded shuffle time includes a reducer's wait for the maps."""
     found = {}
     for query in QUERIES:
@@ -20,14 +20,16 @@ def campaigns(with_shuffle: bool) -> dict[tuple[str, int], Dataset]:
         with (data_folder("cineca_hive") / "profiles" / f"{query}_profile.csv").open() as file:
             for row in csv.DictReader(file):
                 by_size[int(row["data_size_gb"])].append({name: float(value) for name, value in row.items()})
-        found |= {(query, size): _dataset(rows, with_shuffle) for size, rows in by_size.items()}
+        found |= {(query, size): _dataset(rows, with_shuffle, profiled_runs) for size, rows in by_size.items()}
     return found
 
 
-def _dataset(rows: list[dict[str, float]], with_shuffle: bool) -> Dataset:
+def _dataset(rows: list[dict[str, float]], with_shuffle: bool, profiled_runs: slice) -> Dataset:
     runs = [Run({"cores": row["cores"]}, row["runtime_s"]) for row in rows]
     profiles = [
-        Profiled({"cores": cores}, _profile([row for row in rows if row["cores"] == cores], with_shuffle))
+        Profiled(
+            {"cores": cores}, _profile([row for row in rows if row["cores"] == cores][profiled_runs], with_shuffle)
+        )
         for cores in sorted({row["cores"] for row in rows})
     ]
     return Dataset.of(_DIMENSIONS, runs, profiles=profiles)

@@ -9,7 +9,7 @@ from app.simulation.profile import Duration, Profile
 from app.validation import Input, Number
 
 MAX_CLUSTER_SIZES = 1000
-# A simulation of no more effort than this, and no finer than the default, ends within milliseconds.
+# A simulation of no more effort than this, and no finer than the default, takes milliseconds as a rule.
 _LIGHT_EFFORT = 1000
 
 Slots = Annotated[int, Field(ge=1, le=simulator.MAX_SLOTS)]

@@ -17,7 +17,7 @@ def demo(
     ] = None,
     then_exit: Annotated[bool, typer.Option("--exit", help="Stop after the examples instead of serving on.")] = False,
 ) -> None:
-    """Try Runcast on measured runs, in a database of its own."""
+    """Try Runcast on example workloads, in a database of its own."""
     from app.cli.client import Client
     from app.cli.demo.service import demo_service
     from app.cli.demo.tour import give_tour, suggest_next_steps

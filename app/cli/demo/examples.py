@@ -1,5 +1,6 @@
 """The demo's workloads. Another one is a file in app/examples and a row here."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
@@ -21,6 +22,8 @@ class Example:
     """The configuration to predict, as typed on the command line."""
     recommend: tuple[str, str] | None = None
     """The space to search and the deadline, as typed on the command line."""
+    simulate: str | None = None
+    """The numbers of slots to simulate its profile on."""
 
     def content(self) -> bytes:
         return (files("app") / "examples" / self.file).read_bytes()
@@ -28,6 +31,11 @@ class Example:
 
 def _import_runs(client: Client, workload: str, content: bytes) -> str:
     return summary(client.upload(workload_path(workload, "imports"), BytesIO(content)))
+
+
+def _put_profile(client: Client, workload: str, content: bytes) -> str:
+    client.send("PUT", workload_path(workload, "profile"), json.loads(content))
+    return "It has no runs, so its predictions are uncalibrated"
 
 
 _FLINK_CLUSTER = {"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"}
@@ -49,5 +57,14 @@ EXAMPLES = (
         file="wordcount.csv",
         load=_import_runs,
         predict="vms=8 cpus=2 ram=8 input=1.352e9",
+    ),
+    Example(
+        name="mapreduce-example",
+        title="A MapReduce job described by an example profile, made up and never measured",
+        dimensions={"nodes": "nodes", "cores": "cores", "input_gb": "size"},
+        file="mapreduce.json",
+        load=_put_profile,
+        predict="nodes=12 cores=8 input_gb=250",
+        simulate="24,48,96,192",
     ),
 )

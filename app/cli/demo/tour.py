@@ -10,6 +10,7 @@ from app.cli.arguments import DEFAULT_URL
 from app.cli.client import Client, workload_path
 from app.cli.commands.predict import predict
 from app.cli.commands.recommend import recommend
+from app.cli.commands.simulate import simulate
 from app.cli.commands.train import wait_for
 from app.cli.demo.examples import EXAMPLES, Example
 from app.durations import parse_duration
@@ -56,6 +57,9 @@ def _ask(url: str, example: Example) -> None:
         space, deadline = example.recommend
         _prompt(f"recommend {example.name} {space} --deadline {deadline}")
         recommend(example.name, space.split(), deadline=parse_duration(deadline), url=url)
+    if example.simulate:
+        _prompt(f"simulate {example.name} --slots {example.simulate}")
+        simulate(example.name, example.simulate, url=url)
 
 
 def _prompt(arguments: str) -> None:

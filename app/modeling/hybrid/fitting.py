@@ -35,4 +35,5 @@ def fit(dataset: Dataset, options: Options, seed: int) -> Fit:
         curve, run_weight = simulated_curve(in_use, middle_of(points, usual)), options.run_weight or DEFAULT_RUN_WEIGHT
         knowledge = merged(dataset, usual, run_weight) if dataset.configs else simulated_only(in_use, curve)
         learnt, simulate = correct(dataset, knowledge, curve, usual, options, seed), partial(curve_s, curve)
-    return Fit(learnt.parameters, partial(diagnose, dataset, learnt, in_use, usual, simulate))
+    parameters = {**learnt.parameters, "uncalibrated": not dataset.configs}
+    return Fit(parameters, partial(diagnose, dataset, learnt, in_use, usual, simulate))

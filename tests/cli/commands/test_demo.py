@@ -55,6 +55,10 @@ def test_the_demo_stores_nothing_twice_and_leaves_real_data_alone(sqlite_service
     assert printed.count("Typical runtime") == len(EXAMPLES)
     assert "Best first" in printed
     assert (served["kmeans"][0], served["wordcount"][0]) == (448, 400)
+    runs, models = served["mapreduce-example"]
+    assert (runs, [model["kind"] for model in models]) == (0, ["hybrid"])
+    assert "example profile, made up" in printed
+    assert "mean runtime" in printed
 
     printed, served_again = run_demo(environment)
     assert "0 new runs, 448 already stored" in printed
