@@ -28,6 +28,27 @@ def test_an_mlr_version_shows_the_formula_and_the_thesiss_figures(visitor, kmean
     assert visitor.traces("Spread")[None]["y"] == [row["spread"] for row in diagnostics["spread"]["configurations"]]
 
 
+def test_a_hybrid_version_shows_the_simulation_from_before_the_first_run(visitor, sqlite_service, api):
+    path = sqlite_service.declare({"vms": "nodes"})
+    profile = {"slots": 4, "stages": [{"name": "map", "tasks": 96, "mean_s": 30, "max_s": 40}]}
+    answer(sqlite_service.client.put(f"{path}/profile", json={"config": {"vms": 4}, "profile": profile}))
+    visitor.open(f"{path}/models/{sqlite_service.train(path, 'hybrid')}")
+    expect(visitor.page.get_by_text("Uncalibrated")).to_be_visible()
+    for tab in ("Curve", "Plan"):
+        visitor.follow(tab)
+        expect(visitor.tile("Typical runtime")).to_be_visible()
+
+    answer(sqlite_service.client.post(f"{path}/runs", json=scaling_runs()), 201)
+    version = f"{path}/models/{sqlite_service.train(path, 'hybrid', published=True)}"
+    visitor.open(version)
+    diagnostics = api(f"{version}/diagnostics")
+    drawn = visitor.traces("Simulated against measured")["Configurations"]
+    assert drawn["y"] == [row["simulated_s"] for row in diagnostics["configurations"]]
+    assert drawn["x"] == [row["measured_s"] for row in diagnostics["configurations"]]
+    rounds = visitor.traces("Error by round")["Training"]
+    assert rounds["y"] == [row["training_error"] for row in diagnostics["rounds"]]
+
+
 def test_train_compare_roll_back_and_unpin(visitor, sqlite_service, api):
     path = sqlite_service.declare({"vms": "nodes"}, scaling_runs())
     sqlite_service.train(path, "mlr")

@@ -77,7 +77,7 @@ class Visitor:
 
     def _on_console(self, message):
         if message.type in ("error", "warning") and not any(each in message.text for each in self._refusals):
-            self.faults.append(message.text)
+            self.faults.append(f"{self.page.url}: {message.text}")
 
     def _on_request(self, request):
         if not request.url.startswith((f"{self.url}/", "data:")):

@@ -38,14 +38,16 @@ def residuals(points: Sequence[Point]) -> Figure:
     # A linear fit can go below zero, which is worth seeing.
     x = draw.log_duration_axis("Fitted", fitted) if min(fitted, default=0) > 0 else draw.axis("Fitted, in seconds")
     traces = _traces(points, lambda point: (point.predicted_s, point.residual))
-    return draw.figure(traces, x, draw.axis("Standardised residual"), shapes=[draw.rule(0)])
+    return draw.figure(
+        traces, x, draw.axis("Standardised residual", autorangeoptions={"include": [-2, 2]}), shapes=[draw.rule(0)]
+    )
 
 
 def leverage(points: Sequence[Point], limits: Mapping[str, float | None]) -> Figure:
     highest = max((point.cooks_distance or 0 for point in points), default=0)
     rules = [draw.rule(limit, label) for label, limit in limits.items() if limit and limit < 3 * highest]
     traces = _traces(points, lambda point: (point.leverage, point.cooks_distance))
-    x, y = draw.axis("Leverage", rangemode="tozero"), draw.axis("Cook's distance", exponentformat="none")
+    x, y = (draw.axis(title, rangemode="tozero", exponentformat="none") for title in ("Leverage", "Cook's distance"))
     return draw.figure(traces, x, y, shapes=rules)
 
 

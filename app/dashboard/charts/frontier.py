@@ -32,7 +32,8 @@ def frontier_figure(answer: Recommendation, deadline_s: float | None, budget: fl
     if budget is not None:
         shapes.append({"type": "line", "x0": budget, "x1": budget, "yref": "paper", "y0": 0, "y1": 1})
         shapes[-1] |= {"line": draw.DASHED, "label": {"text": "Budget", "textposition": "end", "yanchor": "top"}}
-    x = draw.axis(f"{unit} for one run")
+    # Costs that differ by rounding alone, as under perfect scaling, would leave the axis no length.
+    x = draw.axis(f"{unit} for one run", rangemode="tozero", exponentformat="none")
     return draw.figure(
         traces, x, draw.log_duration_axis("Typical runtime, log scale", [*runtimes, deadline_s]), shapes=shapes
     )

@@ -9,15 +9,16 @@ from app import phrases
 from app.api.access import Reader
 from app.api.planning import recommendation
 from app.api.queries import read_options
+from app.api.suggestions import suggestions
 from app.dashboard.charts.frontier import frontier_figure
 from app.dashboard.forms import Options, TypedDuration, awaiting_model, controls, read_address, unanswered
 from app.dashboard.rendering import page_router, render
-from app.errors import Invalid, TooLarge
+from app.errors import Invalid, RuncastError, TooLarge
 from app.modeling.domain import Domain
 from app.planning.notation import parse_space
-from app.planning.questions import DEFAULT_CONFIDENCE, Amount, Objective, Prices, Question
+from app.planning.questions import DEFAULT_CONFIDENCE, Amount, Objective, Prices, Question, SuggestQuestion
 from app.planning.scope import RESOURCES
-from app.services import measurements, overview, what_if
+from app.services import measurements, overview, what_if, workloads
 from app.services.what_if import Survey
 from app.validation import Probability, Version
 
@@ -38,13 +39,15 @@ class Plan(Options):
     startup: TypedDuration | None = None
     minimum_billed: TypedDuration | None = None
 
+    def prices(self) -> Prices:
+        hourly = self.model_dump(include={"node_hour", "core_hour", "gb_hour", "cluster_hour"})
+        return Prices(**hourly, startup_s=self.startup or 0, minimum_billed_s=self.minimum_billed or 0)
+
     def question(self, space: Mapping[str, Any]) -> Question:
         if self.objective in ("closest", "size") and self.deadline is None:
             raise Invalid("This goal needs a deadline. Give one, such as 2h.")
-        hourly = self.model_dump(include={"node_hour", "core_hour", "gb_hour", "cluster_hour"})
-        prices = Prices(**hourly, startup_s=self.startup or 0, minimum_billed_s=self.minimum_billed or 0)
         same = self.model_dump(include={"objective", "confidence", "budget", "include_failed", "version"})
-        return Question(space=dict(space), prices=prices, deadline_s=self.deadline, **same)
+        return Question(space=dict(space), prices=self.prices(), deadline_s=self.deadline, **same)
 
 
 @router.get("/plan")
@@ -64,7 +67,22 @@ async def show_plan(context: Reader, name: str, request: Request) -> Response:
     except (Invalid, TooLarge) as problem:
         return unanswered(request, "plan.html", problem, **form)
     figure = frontier_figure(answer, question.deadline_s, question.budget)
-    return render(request, "plan.html", None, **form, question=question, answer=answer, figure=figure)
+    return render(
+        request, "plan.html", None, **form, question=question, answer=answer, figure=figure, asked=texts | options
+    )
+
+
+@router.get("/suggestions")
+async def show_suggestions(context: Reader, name: str, request: Request) -> Response:
+    """Takes a plan's address. It fits a model, so the plan loads it afterwards."""
+    given, options = read_address(request)
+    try:
+        plan, workload = read_options(Plan, options), await context.run(workloads.show_workload, context.db, name)
+        space = parse_space(given, workload.dimensions)
+        question = SuggestQuestion(space=space, prices=plan.prices(), include_failed=plan.include_failed)
+        return render(request, "suggestions.html", answer=await suggestions(context, name, question))
+    except RuncastError as problem:
+        return render(request, "suggestions.html", problem)
 
 
 def _usual_job(domain: Domain, survey: Survey, objective: str | None) -> dict[str, str]:

@@ -2,30 +2,38 @@
 //   <form data-renews="a,b">   on a change, asks for the page with the form's values and takes the elements a and b
 //   <option data-clears="x">   empties the field x, which that choice makes meaningless
 //   <section data-poll="a,b">  takes them every second, until the answer no longer has data-poll
+//   <div data-load="/path">    is filled from there once the rest is shown
 
 const POLL_INTERVAL_MS = 1000;
 let latestRequest;
+let loading = Promise.resolve();
 
-// Returns whether the regions now show the answer to this request.
-async function renew(ids, address, options = {}) {
+// Returns whether the regions now show the answer. A newer call overtakes an older one.
+function renew(ids, address, options = {}) {
   latestRequest?.abort();
-  const request = (latestRequest = new AbortController());
+  latestRequest = new AbortController();
   const regions = ids.split(",").map((id) => document.getElementById(id));
+  return fill(regions, address, { ...options, signal: latestRequest.signal });
+}
+
+async function fill(regions, address, options = {}) {
   const failure = document.getElementById("unreachable");
   try {
-    const response = await fetch(address, { ...options, headers: { Accept: "text/html" }, signal: request.signal });
+    const response = await fetch(address, { ...options, headers: { Accept: "text/html" } });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     failure.hidden = true;
-    if (!response.redirected && regions.every((region) => page.getElementById(region.id))) {
+    if (regions.every((region) => page.getElementById(region.id))) {
       regions.forEach((region) => replace(region, page.getElementById(region.id)));
       return true;
     }
-    if (response.redirected || !options.method) location.assign(response.url);
-    else regions[0].replaceChildren(page.querySelector("main .card") ?? page.body.textContent);
+    // The sign-in has ended, or the page has become another.
+    if (response.redirected) location.reload();
+    else if (response.ok) location.assign(response.url);
+    else showRefusal(regions[0], page.querySelector("main .card") ?? `Runcast answered ${response.status}.`);
   } catch {
-    if (!request.signal.aborted) failure.hidden = false;
+    if (!options.signal?.aborted) failure.hidden = false;
   } finally {
-    if (!request.signal.aborted) regions.forEach((region) => region.removeAttribute("aria-busy"));
+    if (!options.signal?.aborted) regions.forEach((region) => region.removeAttribute("aria-busy"));
   }
   return false;
 }
@@ -39,10 +47,29 @@ function replace(region, fresh) {
   if (!fresh.dataset.poll) delete region.dataset.poll;
   region.replaceChildren(...fresh.childNodes);
   drawCharts(region);
+  loadLater(region);
+}
+
+function showRefusal(region, explanation) {
+  if (document.querySelector("[data-poll]")) document.getElementById("unreachable").hidden = false;
+  else region.replaceChildren(explanation);
+}
+
+// One at a time, and none that a newer answer has replaced meanwhile: each is heavy work for the server.
+function loadLater(root) {
+  for (const region of root.querySelectorAll("[data-load]")) {
+    region.setAttribute("aria-busy", "true");
+    loading = loading.then(() => region.isConnected && fill([region], region.dataset.load));
+  }
 }
 
 function markBusy(ids) {
   ids.split(",").forEach((id) => document.getElementById(id).setAttribute("aria-busy", "true"));
+}
+
+function poll() {
+  const ids = document.querySelector("[data-poll]")?.dataset.poll;
+  if (ids) setTimeout(() => renew(ids, location.pathname + location.search).then(poll), POLL_INTERVAL_MS);
 }
 
 for (const form of document.querySelectorAll("form[data-renews]")) {
@@ -61,9 +88,5 @@ for (const form of document.querySelectorAll("form[data-renews]")) {
   form.addEventListener("submit", update);
 }
 
-function poll() {
-  const ids = document.querySelector("[data-poll]")?.dataset.poll;
-  if (ids) setTimeout(() => renew(ids, location.pathname + location.search).then(poll), POLL_INTERVAL_MS);
-}
-
 poll();
+loadLater(document);
