@@ -51,9 +51,9 @@ def test_a_hybrid_version_shows_the_simulation_from_before_the_first_run(visitor
 
 def test_train_compare_roll_back_and_unpin(visitor, sqlite_service, api):
     path = sqlite_service.declare({"vms": "nodes"}, scaling_runs())
-    sqlite_service.train(path, "mlr")
+    sqlite_service.train(path, "mlr", published=True)
     visitor.open(f"{path}/models")
-    visitor.fill(kind="mlr")
+    visitor.fill(kind="mlr, as published")
     visitor.submit("Train")
     expect(visitor.page.get_by_role("row", name="v2 · mlr")).to_contain_text("Live")
 
@@ -76,7 +76,6 @@ def test_train_compare_roll_back_and_unpin(visitor, sqlite_service, api):
 def test_a_failed_training_says_what_to_measure(visitor, sqlite_service):
     visitor.open(f"{sqlite_service.declare({'vms': 'nodes'}, scaling_runs(nodes=[1]))}/models")
     visitor.fill(kind="mlr")
-    visitor.page.get_by_label("As published").check()
     visitor.submit("Train")
     expect(visitor.page.locator("#trainings")).to_contain_text("Measure at least 2 more")
 

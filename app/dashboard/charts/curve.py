@@ -57,7 +57,7 @@ def _x_axis(over: str, values: Sequence[Any], log: bool) -> draw.Axis:
         return draw.axis(over, tickvals=list(range(len(values))), ticktext=labels, range=[-0.5, len(values) - 0.5])
     low, high = values[0], values[-1]
     if log and low > 0:
-        return draw.axis(over, type="log", minorloglabels="complete")
+        return draw.log_axis(over, low, high)
     margin = (high - low) / 60 or 1
     few_whole = high - low <= 12 and all(isinstance(each, int) for each in values)
     return draw.axis(over, range=[low - margin, high], **({"dtick": 1} if few_whole else {}))

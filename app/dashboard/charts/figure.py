@@ -58,6 +58,12 @@ def axis(title: str, **settings: Any) -> Axis:
     return {"title": caption, "ticklabelstandoff": 4, **look, **settings}
 
 
+def log_axis(title: str, low: float, high: float) -> Axis:
+    digits = (1, 2, 5) if high / low < 1000 else (1,)
+    ticks = [tick for power in range(-9, 19) for digit in digits if low <= (tick := digit * 10.0**power) <= high]
+    return axis(title, type="log", tickformat="~s" if high > 1e4 else "~g", tickvals=ticks or [low, high])
+
+
 def duration_axis(title: str, highest_s: float) -> Axis:
     """From zero."""
     step = min((each for each in _ROUND_DURATIONS if each * _MOST_TICKS >= highest_s), default=highest_s / 4)

@@ -32,8 +32,11 @@ def frontier_figure(answer: Recommendation, deadline_s: float | None, budget: fl
     if budget is not None:
         shapes.append({"type": "line", "x0": budget, "x1": budget, "yref": "paper", "y0": 0, "y1": 1})
         shapes[-1] |= {"line": draw.DASHED, "label": {"text": "Budget", "textposition": "end", "yanchor": "top"}}
-    # Costs that differ by rounding alone, as under perfect scaling, would leave the axis no length.
-    x = draw.axis(f"{unit} for one run", rangemode="tozero", exponentformat="none")
+    # A margin, since costs that differ by rounding alone, as under perfect scaling, would leave the axis no length.
+    costs = [cost for trace in traces for cost in trace["x"]] + ([] if budget is None else [budget])
+    margin = max(costs, default=0) * 0.04 or 1
+    span = [max(min(costs, default=0) - margin, 0), max(costs, default=0) + margin]
+    x = draw.axis(f"{unit} for one run", range=span, exponentformat="none")
     return draw.figure(
         traces, x, draw.log_duration_axis("Typical runtime, log scale", [*runtimes, deadline_s]), shapes=shapes
     )

@@ -25,8 +25,8 @@ def simulated_curve(curve: Rows, measured: Rows) -> Figure:
         draw.line("Fitted", points(curve, "fitted_s"), BLUE),
         draw.dots("Measured", points(measured, "measured_s"), INK),
     ]
-    highest = max((runtime for trace in traces for runtime in trace["y"]), default=1)
-    return draw.figure(traces, draw.axis("Total cores"), draw.duration_axis("Runtime", highest))
+    x = draw.log_axis("Total cores", curve[0]["total_cores"], curve[-1]["total_cores"])
+    return draw.figure(traces, x, draw.log_duration_axis("Runtime", (y for trace in traces for y in trace["y"])))
 
 
 def error_by_round(rounds: Rows, thresholds: Mapping[str, float] | None) -> Figure:
@@ -37,5 +37,5 @@ def error_by_round(rounds: Rows, thresholds: Mapping[str, float] | None) -> Figu
         traces.append(draw.line(name, points, colour, width=2) | {"mode": "lines+markers"})
     labels = {"iteration": "Reshuffle above", "stop": "Stop below"}
     rules = [draw.rule(height, labels[name]) for name, height in (thresholds or {}).items()]
-    x = draw.axis("Round", dtick=max(1, len(rounds) // 8))
+    x = draw.axis("Round", tick0=1, dtick=max(1, len(rounds) // 8), range=[0.5, len(rounds) + 0.5])
     return draw.figure(traces, x, draw.axis("Mean error", tickformat=".1~%", rangemode="tozero"), shapes=rules)

@@ -16,7 +16,9 @@ async function send(dryRun) {
   await renew("outcome", `/import?${query}`, { method: "POST", body: picker.files[0] });
   upload.inert = false;
   // A refusal names the option that would settle it.
-  if (document.querySelector("#outcome [role=alert]")) upload.querySelector("details").open = true;
+  const refusal = document.querySelector("#outcome [role=alert]");
+  if (refusal) upload.querySelector("details").open = true;
+  refusal?.scrollIntoView({ block: "nearest" });
   if (!dryRun) document.querySelector("#outcome a")?.focus();
 }
 
