@@ -34,4 +34,4 @@ def count(number: int, noun: str) -> str:
 
 
 def model_name(model: Mapping[str, Any]) -> str:
-    return f"version {model['version']} ({model['kind']})"
+    return f"version {model['version']} ({model['kind']}{', uncalibrated' if model.get('uncalibrated') else ''})"

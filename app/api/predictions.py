@@ -58,6 +58,7 @@ class Interval(BaseModel):
 class ModelLabel(BaseModel):
     version: int
     kind: str
+    uncalibrated: bool = Field(False, description="Present if the model rests on a profile alone, with no run.")
 
 
 class Prediction(BaseModel):

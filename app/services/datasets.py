@@ -71,11 +71,6 @@ def load_history(session: Session, workload: Workload) -> History:
     return History(data, np.array(posted, dtype=bool), starts, summary)
 
 
-def load_dataset(session: Session, workload: Workload) -> tuple[Dataset, dict[str, Any]]:
-    history = load_history(session, workload)
-    return history.dataset, history.summary
-
-
 def _profiles(session: Session, workload: Workload, config_of: Callable[[str], Config], last: int) -> list[Profiled]:
     profiled = sa.select(CONFIG_TEXT, Run.sequence).where(
         Run.workload_id == workload.id,

@@ -31,10 +31,20 @@ class Served:
     workload_id: int
     version: int
     predictor: Predictor
+    # From a profile alone, with no run to check it against.
+    uncalibrated: bool = False
+
+    @classmethod
+    def open(cls, stored: ModelVersion, catalogue: Catalogue) -> "Served":
+        predictor = Predictor.open(stored.document, catalogue)
+        return cls(
+            stored.workload_id, stored.version, predictor, stored.document["parameters"].get("uncalibrated", False)
+        )
 
     @property
     def label(self) -> dict[str, int | str]:
-        return {"version": self.version, "kind": self.predictor.kind}
+        label: dict[str, int | str] = {"version": self.version, "kind": self.predictor.kind}
+        return label | {"uncalibrated": True} if self.uncalibrated else label
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,7 @@ class Memory:
         with self._db.read() as session:
             workload = get_workload(session, name)
             found = get_version(session, workload, _version_meant(session, workload, version, kind))
-            served = Served(workload.id, found.version, Predictor.open(found.document, sizes(snapshot.machines)))
+            served = Served.open(found, sizes(snapshot.machines))
         if version is not None or kind is not None:
             if len(snapshot.others) >= _MAX_OTHER_VERSIONS:
                 snapshot.others.clear()
@@ -145,6 +155,6 @@ def _open(session: Session, workload_id: int, version: int, catalogue: Catalogue
     """None if it was just deleted or cannot be read. A request for it then says why; other workloads go on."""
     found = session.get(ModelVersion, (workload_id, version))
     try:
-        return Served(workload_id, version, Predictor.open(found.document, catalogue)) if found else None
+        return Served.open(found, catalogue) if found else None
     except Conflict:
         return None
