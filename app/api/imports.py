@@ -9,8 +9,8 @@ from pydantic import Field
 from app.api.access import Writer
 from app.api.bodies import HEAVY_BODY_BYTES, uploaded_file
 from app.api.openapi import FILE_BODY
+from app.formats.compression import is_packed
 from app.formats.options import ImportOptions
-from app.formats.uploads import is_packed
 from app.services import imports
 from app.services.imports import Imported, ImportedGroups
 

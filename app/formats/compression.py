@@ -5,6 +5,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import IO
 
 from app.formats.reading import NoRuns
@@ -28,6 +29,13 @@ def pieces(stream: IO[bytes]) -> Iterator[bytes]:
 
 def decoder_for(start: bytes) -> Callable[[IO[bytes]], Iterator[bytes]] | None:
     return next((decoder for magic, decoder in _DECODERS.items() if start.startswith(magic)), None)
+
+
+def is_packed(path: Path) -> bool:
+    """If so, its size says little about the work of reading it."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    return start.startswith(b"PK") or decoder_for(start) is not None
 
 
 def _gzip(stream: IO[bytes]) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,13 +18,14 @@ MAX_GROWTH, LEAST_ALLOWANCE, GREATEST_ALLOWANCE = 300, 64 * MB, 32_768 * MB
 # Formats other than event logs are read whole.
 MAX_WHOLE_BYTES = 256 * MB
 _HEAD_BYTES = 8192
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class Allowance:
     """How much an upload may unpack to."""
 
     def __init__(self, packed_bytes: int) -> None:
-        self._limit = self._left = min(max(packed_bytes * MAX_GROWTH, LEAST_ALLOWANCE), GREATEST_ALLOWANCE)
+        self._left = min(max(packed_bytes * MAX_GROWTH, LEAST_ALLOWANCE), GREATEST_ALLOWANCE)
 
     def spend(self, size: int) -> None:
         self.check(size)
@@ -32,7 +34,7 @@ class Allowance:
     def check(self, size: int) -> None:
         if size > self._left:
             raise TooLarge(
-                f"The file unpacks to over {self._limit // MB:,} MB, which is the limit for its size. "
+                f"The file unpacks past the limit of {MAX_GROWTH} times its size, or {GREATEST_ALLOWANCE // MB:,} MB. "
                 "Send it unpacked, or in parts."
             )
 
@@ -93,7 +95,10 @@ class File:
             with open_part() as stream:
                 decoder = decoder_for(stream.read(8)) or pieces
                 stream.seek(0)
+                unpacked = 0
                 for piece in decoder(stream):
+                    # Held to its limit from the start, a file that grows too much is refused without reading it all.
+                    Allowance(stream.tell()).check(unpacked := unpacked + len(piece))
                     self.allowance.spend(len(piece) if counted else 0)
                     yield piece
 
@@ -107,15 +112,20 @@ def json_documents(text: str) -> Iterator[Any]:
     """One document, or several in a row as in JSON Lines."""
     decoder, position = json.JSONDecoder(), 0
     skip_space = json.decoder.WHITESPACE.match  # type: ignore[attr-defined]
+    may_have_surrogates = _SURROGATE.search(text)
     try:
         while (position := skip_space(text, position).end()) < len(text):
             document, position = decoder.raw_decode(text, position)
+            if may_have_surrogates:
+                json.dumps(document, ensure_ascii=False).encode()
             yield document
     except json.JSONDecodeError as error:
         raise Invalid(
             f"Line {error.lineno}, column {error.colno} is not valid JSON ({error.msg}). "
             "Correct it or, if the file is cut short, copy it again."
         ) from None
+    except UnicodeEncodeError:
+        raise Invalid("The JSON has an escape such as \\ud800, which is half of a character. Correct it.") from None
     except (RecursionError, ValueError):
         raise Invalid("The JSON nests too deeply or has too long a number. Save it as a flat list of runs.") from None
 

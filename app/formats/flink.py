@@ -32,7 +32,7 @@ def _read(file: File, _: Remarks) -> Iterator[Job]:
 
 
 def _job(about: dict[str, Any]) -> Job:
-    job = Job(about["jid"], {"name": str(about["name"])})
+    job = Job(str(about["jid"]), {"name": str(about["name"])})
     if about["state"] != "FINISHED":
         job.unusable = _ENDINGS.get(about["state"], "The Flink job is still running.")
         return job

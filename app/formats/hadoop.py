@@ -49,7 +49,7 @@ def _read(file: File, _: Remarks) -> Iterator[Job]:
             history.add(kind, event)
     if not (submitted := history.job.get("JOB_SUBMITTED")):
         raise NoRuns(_CUT_SHORT, "Copy it again, whole.")
-    job = Job(submitted["jobid"], {"name": str(submitted["jobName"]), "user": str(submitted["userName"])})
+    job = Job(str(submitted["jobid"]), {"name": str(submitted["jobName"]), "user": str(submitted["userName"])})
     if history.job.keys() & {"JOB_FAILED", "JOB_KILLED", "JOB_ERROR"}:
         job.unusable = "The Hadoop job failed or was killed."
     elif "JOB_FINISHED" not in history.job:

@@ -1,6 +1,8 @@
 """Which of a log's facts gives each of a workload's dimensions."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from app.errors import Invalid, quote
@@ -15,6 +17,7 @@ from app.modeling.roles import guess_roles
 # These have one meaning and one unit, so a workload may call them what it likes.
 _MATCHED_BY_ROLE = ("nodes", "cores", "memory")
 _PER_NODE = ("cores", "memory")
+_LABELS = {"name": Fact("category", "the application", "never"), "file": Fact("category", "its file", "never")}
 
 
 class Recipe:
@@ -40,16 +43,18 @@ class Recipe:
         else:
             self._propose(jobs, {name: role for name, (_, role) in supplied.items()}, remarks)
         self._nodes = Dimensions(self.roles).named("nodes")
+        self._per_node = [
+            name for name, fact in self._origins.items() if fact in facts and facts[fact].role in _PER_NODE
+        ]
 
     def config(self, job: Job) -> dict[str, Any]:
         config = {name: job.facts[fact] for name, fact in self._origins.items() if fact in job.facts}
-        nodes = (self._defaults | config | self._fixed).get(self._nodes, None) if self._nodes else 1
-        for name in [name for name in config if self._facts[self._origins[name]].role in _PER_NODE]:
-            if isinstance(nodes, int | float) and nodes > 0:
-                config[name] = float(f"{float(config[name]) / nodes:.4g}")
-            else:
-                del config[name]
-        return {**self._defaults, **config, **self._fixed}
+        complete = self._defaults | config | self._fixed
+        nodes = complete.get(self._nodes) if self._nodes else 1
+        for name in self._per_node:
+            if name in config and name not in self._fixed and isinstance(nodes, int | float) and nodes > 0:
+                complete[name] = _share(config[name], nodes)
+        return complete
 
     @property
     def described(self) -> dict[str, str]:
@@ -108,9 +113,14 @@ class Recipe:
         self.roles = settle_roles(self.roles)
 
 
+@lru_cache(4096)
+def _share(total: float, nodes: float) -> float:
+    return float(f"{total / nodes:.4g}")
+
+
 def _with_undeclared(facts: Mapping[str, Fact], jobs: Sequence[Job]) -> dict[str, Fact]:
     """Adds the facts that only the file knows, such as a benchmark's parameters."""
-    names = [name for name in dict.fromkeys(n for job in jobs for n in job.facts) if name not in facts]
-    roles = guess_roles({name: job.facts[name] for name in names if name in job.facts} for job in jobs)
-    fields = {"name": Fact("category", "the application", "never"), "file": Fact("category", "its file", "never")}
-    return {**facts, **{name: fields.get(name) or Fact(role, "a parameter") for name, role in roles.items()}}
+    names = [name for name in dict.fromkeys(chain.from_iterable(job.facts for job in jobs)) if name not in facts]
+    parameters = [name for name in names if name not in _LABELS]
+    roles = guess_roles({name: job.facts[name]} for name in parameters for job in jobs if name in job.facts)
+    return {**facts, **{name: _LABELS.get(name) or Fact(roles[name], "a parameter") for name in names}}

@@ -1,15 +1,14 @@
 """Jobs as runs of one workload."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from app.formats.job_dimensions import Recipe
-from app.formats.jobs import Fact, Job
+from app.formats.jobs import SUPERSEDED, Fact, Job
 from app.formats.options import ImportOptions
 from app.formats.reading import Reading, Remarks
 from app.formats.run import NewRun
 from app.modeling.dimensions import Dimensions, plain
-
-SUPERSEDED = "A later attempt of the application exists, so this one did not succeed."
 
 
 class JobSource:
@@ -29,19 +28,22 @@ class JobSource:
             else:
                 self._jobs.append(job)
         self._jobs = _reconciled(self._jobs, remarks)
+        self._fields = ["id", *dict.fromkeys(chain.from_iterable(job.facts for job in self._jobs))]
+        self._values: dict[str, list[str]] = {}
 
     def __len__(self) -> int:
         return len(self._jobs)
 
     @property
     def fields(self) -> Sequence[str]:
-        return ["id", *dict.fromkeys(name for job in self._jobs for name in job.facts)]
+        return self._fields
 
     def values(self, field: str) -> Sequence[str] | None:
-        field = next((name for name in self.fields if name.lower() == field.lower()), field)
-        if field == "id":
-            return [job.id or "" for job in self._jobs]
-        return [str(plain(job.facts.get(field, ""))) for job in self._jobs] if field in self.fields else None
+        name = next((name for name in self._fields if name.lower() == field.lower()), None)
+        if name and name not in self._values:
+            every = (job.id or "" if name == "id" else job.facts.get(name, "") for job in self._jobs)
+            self._values[name] = [str(plain(value)) for value in every]
+        return self._values[name] if name else None
 
     def applications(self, options: ImportOptions, target: Dimensions | None) -> Sequence[str] | None:
         is_dimension = "name" in options.mapped.values() or (target is not None and "name" in target.roles)

@@ -12,6 +12,8 @@ from app.formats.run import RunStatus
 from app.modeling.dimensions import Role, Value
 from app.simulation.profile import Profile
 
+SUPERSEDED = "A later attempt of the application exists, so this one did not succeed."
+
 
 @dataclass(slots=True)
 class Job:

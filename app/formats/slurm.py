@@ -55,8 +55,10 @@ def _records(lines: Sequence[str]) -> Iterator[Record]:
     may_wrap = next(filter(None, reversed(header))) in _FREE_TEXT[1:]
     for number, line in enumerate(lines[1:], 2):
         cells = line.rstrip("\r").split("|")
-        if record := next(filter(_makes_sense, _readings(header, cells)), None):
+        if len(cells) == len(header) and _makes_sense(record := dict(zip(header, cells, strict=True))):
             yield record
+        elif rejoined := next(filter(_makes_sense, _rejoined(header, cells)), None):
+            yield rejoined
         elif line.strip() and line != lines[0] and not (may_wrap and not _JOB_ID.fullmatch(cells[0])):
             raise Invalid(
                 f"Line {number} of the sacct output does not fit its header: {quote(line)}. "
@@ -64,12 +66,9 @@ def _records(lines: Sequence[str]) -> Iterator[Record]:
             )
 
 
-def _readings(header: Sequence[str], cells: list[str]) -> Iterator[Record]:
+def _rejoined(header: Sequence[str], cells: list[str]) -> Iterator[Record]:
     """Extra cells come from bars in one of the texts."""
-    extra = len(cells) - len(header)
-    if extra == 0:
-        yield dict(zip(header, cells, strict=True))
-    elif extra > 0:
+    if (extra := len(cells) - len(header)) > 0:
         for at in (header.index(name) for name in _FREE_TEXT if name in header):
             joined = [*cells[:at], "|".join(cells[at : at + extra + 1]), *cells[at + extra + 1 :]]
             yield dict(zip(header, joined, strict=True))
@@ -77,14 +76,14 @@ def _readings(header: Sequence[str], cells: list[str]) -> Iterator[Record]:
 
 def _makes_sense(record: Record) -> bool:
     job_id, elapsed = record.get("jobid") or record.get("jobidraw", ""), record.get("elapsed", "INVALID")
-    is_time = elapsed == "INVALID" or clock_seconds(elapsed) is not None
+    is_time = elapsed == "INVALID" or _seconds(elapsed) is not None
     return bool(_JOB_ID.fullmatch(job_id) and _STATE.fullmatch(record["state"]) and is_time)
 
 
 def _job(job_id: str, record: Record) -> Job:
     job = Job(job_id, {"name": record.get("jobname", "slurm")})
     state = record["state"].split()[0].rstrip("+")
-    job.runtime_s = clock_seconds(record.get("elapsed", "")) or float(record.get("elapsedraw") or 0)
+    job.runtime_s = _seconds(record.get("elapsed", "")) or float(record.get("elapsedraw") or 0)
     if state not in _STATUSES:
         job.unusable = f"The Slurm job's state is {state}."
     elif not job.runtime_s:
@@ -101,7 +100,7 @@ def _resources(record: Record) -> dict[str, float | None]:
     nodes = _count(record.get("nnodes") or record.get("allocnodes") or allocated.get("node", ""))
     cpus = _count(record.get("ncpus") or record.get("alloccpus") or allocated.get("cpu", ""))
     memory_gb = _memory_gb(record.get("reqmem", ""), nodes, cpus) or _memory_gb(allocated.get("mem", ""), nodes, cpus)
-    requested_s = _limit_s(record.get("timelimit", "")) or 60 * _count(record.get("timelimitraw", ""))
+    requested_s = _seconds(record.get("timelimit", "")) or 60 * _count(record.get("timelimitraw", ""))
     return {"nodes": nodes, "cores": cpus, "memory_gb": memory_gb, "requested_s": requested_s}
 
 
@@ -124,7 +123,7 @@ def _memory_gb(text: str, nodes: float, cpus: float) -> float:
     return float(size[1]) * MEMORY_BYTES[size[2] or "m"] / MEMORY_BYTES["g"] * {"c": cpus, "n": nodes, "": 1}[size[3]]
 
 
-_limit_s = lru_cache(4096)(clock_seconds)
+_seconds = lru_cache(2**16)(clock_seconds)
 
 
 def _moment(text: str) -> datetime | None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from app.errors import Invalid, TooLarge, quote
 from app.formats.archives import is_zip, members, opened_zip
-from app.formats.compression import decoder_for
 from app.formats.files import File
 from app.formats.flink import FLINK
 from app.formats.hadoop import HADOOP
@@ -27,13 +26,6 @@ _MAX_NESTING = 2
 _TABLE_NAME = re.compile(r"\.(csv|tsv|tab|json|jsonl|ndjson|xlsx|xlsm)(\.gz|\.zstd?)?$", re.IGNORECASE)
 # What a log that lacks a field, or has one of another type, raises in its reader.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
-
-
-def is_packed(path: Path) -> bool:
-    """If so, its size says little about the work of reading it."""
-    with path.open("rb") as file:
-        start = file.read(8)
-    return start.startswith(b"PK") or decoder_for(start) is not None
 
 
 def read_upload(path: Path, options: ImportOptions, remarks: Remarks) -> list[Source]:
@@ -74,7 +66,8 @@ class _Upload:
     def _add_file(self, file: File) -> None:
         stated = self._options.format
         name = next((name for name, kind in LOG_FORMATS.items() if kind.recognises(file)), None)
-        if stated in LOG_FORMATS and name != stated:
+        # A pipe-separated sacct export can be read as a plain table, but no other log can.
+        if stated and name != stated and (stated in LOG_FORMATS or name not in (None, "slurm")):
             raise NoRuns(f"The file is not in the format {stated!r}.", "Leave `format` out to have it recognised.")
         if name and stated in (None, name):
             self.jobs.setdefault(name, []).extend(self._read_log(file, name))

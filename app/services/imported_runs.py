@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from app.errors import Conflict, Invalid
-from app.formats.job_source import SUPERSEDED
+from app.formats.jobs import SUPERSEDED
 from app.formats.options import ImportOptions
 from app.formats.reading import Reading, Remarks
 from app.formats.run import NewRun, RunStatus

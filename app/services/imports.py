@@ -10,7 +10,6 @@ from app.errors import Invalid
 from app.formats.options import ImportOptions
 from app.formats.reading import LeftOut, Reading, Remarks, naming
 from app.formats.selection import Part, check_unmixed, choose, split
-from app.formats.uploads import read_upload
 from app.modeling.dimensions import Dimensions
 from app.services.imported_runs import Outcome, store_readings
 from app.store.database import Database
@@ -71,6 +70,9 @@ def workload_name(value: str) -> str:
 
 
 def _chosen(path: Path, options: ImportOptions, remarks: Remarks) -> list[Part]:
+    # Loading every reader would slow each start of the service by a twentieth.
+    from app.formats.uploads import read_upload
+
     if not (sources := read_upload(path, options, remarks)):
         raise _nothing_to_store(remarks)
     return choose(sources, options, remarks)

@@ -11,7 +11,10 @@ import zstandard
 
 START_MS = 1_700_000_000_000
 SECRET = "s3-key-that-must-not-be-stored"
-_METRICS = ["executorDeserializeTime", "executorDeserializeCpuTime", "executorRunTime", "executorCpuTime", "resultSize", "jvmGCTime", "peakExecutionMemory", "shuffle.write.bytesWritten", "shuffle.write.recordsWritten", "input.bytesRead"]
+_METRICS = (
+    *("executorDeserializeTime", "executorDeserializeCpuTime", "executorRunTime", "executorCpuTime", "resultSize"),
+    *("jvmGCTime", "peakExecutionMemory", "shuffle.write.bytesWritten", "shuffle.write.writeTime", "input.bytesRead"),
+)
 
 
 class Log:

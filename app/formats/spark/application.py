@@ -1,17 +1,15 @@
 """What a log says of its application. No path, host name or secret in it is kept beyond this."""
 
 import math
-from array import array
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from app.arrays import Floats
 from app.errors import Invalid, TooLarge
 from app.formats.files import File
 from app.formats.spark.events import read_events
+from app.formats.spark.tasks import Tasks
 
 _SETTINGS = ("spark.master", "spark.task.cpus", "spark.executor.memory", "spark.dynamicAllocation.enabled")
 _REPLANNED = "Adaptive query execution has replanned"
@@ -47,8 +45,8 @@ class Application:
     # "JobSucceeded", "JobFailed", or None while it runs.
     results: dict[int, str | None] = field(default_factory=dict)
     stages: dict[StageKey, StageRun] = field(default_factory=dict)
-    # Index, launch, finish and bytes read of each success, in a row: a million tasks take 32 MB.
-    _successes: dict[StageKey, "array[float]"] = field(default_factory=dict)
+    tasks: dict[StageKey, Tasks] = field(default_factory=lambda: defaultdict(Tasks))
+    _task_count: int = 0
     # The ended stages that no other ended stage comes after, now and when each stage's job began.
     _latest: frozenset[StageKey] = frozenset()
     _before_job: dict[int, frozenset[StageKey]] = field(default_factory=dict)
@@ -56,22 +54,13 @@ class Application:
 
     @classmethod
     def read(cls, file: File) -> "Application":
-        application, counts = cls(), [0, 0]
+        application, others = cls(), 0
         with file.open() as stream:
             for name, event in read_events(stream, _HANDLERS):
                 _HANDLERS[name](application, event)
-                counts[name == b"SparkListenerTaskEnd"] += 1
-                if counts[True] > _MAX_TASKS or counts[False] > _MAX_OTHER_EVENTS:
-                    raise TooLarge(
-                        f"The Spark log is over the limit of {_MAX_TASKS:,} tasks, or of {_MAX_OTHER_EVENTS:,} "
-                        "events of jobs, stages and executors. Post its runtime as a run."
-                    )
+                others += name != b"SparkListenerTaskEnd"
+                _check_count(others, _MAX_OTHER_EVENTS, "events of jobs, stages and executors")
         return application
-
-    def tasks(self, stage: StageKey) -> Floats:
-        """(tasks, 3): launch, finish and bytes read. Of a task's speculative twins, the first to succeed counts."""
-        rows = np.frombuffer(self._successes.get(stage, b"")).reshape(-1, 4)
-        return rows[np.unique(rows[:, 0], return_index=True)[1], 1:]
 
     def _started(self, event: Event) -> None:
         if self.start and (self.start.get("App ID"), self.start["Timestamp"]) != (
@@ -111,9 +100,10 @@ class Application:
         if event["Task End Reason"]["Reason"] == "Success":
             task, stage = event["Task Info"], (event["Stage ID"], event.get("Stage Attempt ID", 0))
             read = ((event.get("Task Metrics") or {}).get("Input Metrics") or {}).get("Bytes Read", 0)
-            if stage not in self._successes:
-                self._successes[stage] = array("d")
-            self._successes[stage].extend((task["Index"], task["Launch Time"], task["Finish Time"], read))
+            tasks = self.tasks[stage]
+            self._task_count += max(task["Index"] + 1 - tasks.indexes, 0)
+            _check_count(self._task_count, _MAX_TASKS, "tasks")
+            tasks.add(task["Index"], task["Launch Time"], task["Finish Time"], read)
 
     def _stage_ended(self, event: Event) -> None:
         about = event["Stage Info"]
@@ -138,6 +128,11 @@ class Application:
                 other for other in self._latest if self.stages[other].ended_ms <= about.get("Submission Time", math.inf)
             )
         return after
+
+
+def _check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise TooLarge(f"The Spark log is over the limit of {limit:,} {what}. Post its runtime as a run.")
 
 
 _HANDLERS: dict[bytes, Callable[[Application, Event], None]] = {

@@ -11,7 +11,7 @@ from app.formats.spark.application import Application
 from app.formats.spark.cluster import describe_cluster
 from app.formats.spark.events import is_event
 from app.formats.spark.profile import build_profile, why_incomplete
-from app.formats.timelines import busy_time, peak
+from app.formats.timelines import busy_spans, busy_time, peak
 
 _UNFINISHED = "The Spark log has no end event: the application is running, was killed, or the file is cut short."
 # A job that starts up for a minute is common. One that also waits for most of its time is a session.
@@ -26,7 +26,9 @@ def _read(file: File, _: Remarks) -> Iterator[Job]:
         raise NoRuns(
             "The Spark log has no start event, so it is a later part of a rolled log.", "Send its whole folder."
         )
-    job = Job(start.get("App ID"), {"name": str(start["App Name"]), "user": str(start.get("User", ""))})
+    job = Job(
+        str(start.get("App ID") or "") or None, {"name": str(start["App Name"]), "user": str(start.get("User", ""))}
+    )
     if job.id and (attempt := str(start.get("App Attempt ID"))).isdecimal():
         job.id, job.attempt = f"{job.id}_{attempt}", (job.id, int(attempt))
     job.unusable = _why_unusable(application)
@@ -51,20 +53,20 @@ def _why_unusable(application: Application) -> str | None:
 
 def measure(application: Application, job: Job) -> None:
     """Gives the job its dimensions and its profile."""
-    tasks = {key: application.tasks(key) for key in application.stages}
-    starts_ms, ends_ms, bytes_read = np.concatenate([np.empty((0, 3)), *tasks.values()]).T
-    if not len(starts_ms):
+    times_ms = [tasks.times_ms() for tasks in application.tasks.values() if tasks]
+    if not times_ms:
         job.warnings = ["The log has no task, so the run has no profile."]
         return
+    starts_ms, ends_ms = np.hstack([busy_spans(*times) for times in times_ms])
     cluster = describe_cluster(application, starts_ms, ends_ms)
     job.facts |= cluster.facts
-    if why := why_incomplete(application, tasks):
+    if why := why_incomplete(application):
         job.warnings = [f"{why}, so the run has no profile and no input size."]
         return
-    if bytes_read.sum() > 0:
-        job.facts["input"] = float(bytes_read.sum())
+    if bytes_read := sum(tasks.bytes_read for tasks in application.tasks.values()):
+        job.facts["input"] = float(bytes_read)
     idle_s = round(max(job.runtime_s - busy_time(starts_ms, ends_ms) / 1000, 0), 3)
-    job.profile = build_profile(application, tasks, cluster.slots or max(peak(starts_ms, ends_ms), 1), idle_s)
+    job.profile = build_profile(application, cluster.slots or max(peak(*np.hstack(times_ms)), 1), idle_s)
     if job.profile is None:
         job.warnings = ["It has more stages or tasks than a profile may, so the run has none."]
     elif idle_s > max(_IDLE_SHARE * job.runtime_s, _IDLE_S):

@@ -54,8 +54,7 @@ def lay_out(header: Header, options: ImportOptions, target: Dimensions | None) -
 
 
 def _take_by_title(layout: Layout, header: Header) -> None:
-    cells = header.table.columns
-    told = [column for column in layout.free if tells_outcome(header.titles[column], cells[column])]
+    told = [column for column in layout.free if header.table.learn(tells_outcome, column)]
     layout.outcomes += map(layout.take, told)
     for name, keys in purposes.RUN_FIELDS.items():
         if name not in layout.run_fields and (column := header.first_of(keys, layout.free)) is not None:
@@ -63,8 +62,12 @@ def _take_by_title(layout: Layout, header: Header) -> None:
     if (column := header.first_of(purposes.APPLICATION, layout.free)) is not None:
         layout.application = layout.take(column)
     column = None if header.titles[layout.runtime].unit else header.first_of(purposes.UNIT, layout.free)
-    if column is not None and {tidy(cell).lower() for cell in set(cells[column])} <= {"", *SECONDS}:
+    if column is not None and header.table.learn(_holds_time_units, column):
         layout.unit = layout.take(column)
+
+
+def _holds_time_units(table: Table, column: int) -> bool:
+    return {tidy(cell).lower() for cell in set(table.columns[column])} <= {"", *SECONDS}
 
 
 def place_the_rest(layout: Layout, header: Header, table: Table, target: Dimensions | None, remarks: Remarks) -> None:

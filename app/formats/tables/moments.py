@@ -34,12 +34,12 @@ def read_moments(table: Table, column: int, day_first: bool | None) -> Sequence[
         if all(cell[4:5] == "-" for cell in table.columns[column]):  # type: ignore[index]
             return [_in_zone(datetime.fromisoformat(cell)) for cell in table.columns[column]]  # type: ignore[arg-type]
     if day_first is None:
-        day_first = _shown_order((table.whole or table).columns[column])
+        day_first = table.learn(_shown_order, column)
     return read_cells(table, column, lambda cell: _moment(tidy(cell).lower(), day_first))
 
 
-def _shown_order(cells: Sequence[Cell]) -> bool | None:
-    for cell in dict.fromkeys(cells):
+def _shown_order(table: Table, column: int) -> bool | None:
+    for cell in dict.fromkeys(table.columns[column]):
         if date := _NUMERIC_DATE.match(tidy(cell)):
             if date[2] == "." or int(date[1]) > 12:
                 return True

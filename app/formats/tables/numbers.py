@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import TypeVar
@@ -73,16 +73,19 @@ def read_numbers(
 
 
 def bare_numbers(table: Table, column: int, mark: DecimalMark | None) -> list[float] | None:
-    """The quick way, for the usual column that holds nothing but numbers as Python writes them."""
+    """The quick way, for the usual column that holds nothing but numbers with at most a decimal mark."""
     cells = table.columns[column]
+    text = "".join(cell for cell in set(cells) if isinstance(cell, str))
+    reader = NumberReader(table, column, mark)
+    if "," in text and "." not in text and reader.mark == "comma":
+        cells = [cell.replace(",", ".") if isinstance(cell, str) else cell for cell in cells]
+    elif "_" in text or ("." in text and not reader.takes_points):
+        return None
     try:
         numbers = list(map(float, cells))
     except ValueError:
         return None
-    text = "".join(cell for cell in set(cells) if isinstance(cell, str))
-    if "_" in text or not math.isfinite(sum(numbers)):
-        return None
-    return numbers if "." not in text or NumberReader(table, column, mark).takes_points else None
+    return numbers if math.isfinite(sum(numbers)) else None
 
 
 class NumberReader:
@@ -93,12 +96,12 @@ class NumberReader:
 
     @cached_property
     def takes_points(self) -> bool:
-        return self._mark == "point" or (self._mark is None and self._table.point_is_usual)
+        return self.mark == "point" or (self.mark is None and self._table.point_is_usual)
 
     def read(self, number: str) -> float:
         fitting = _marks_fitting(number)
-        mark = (self._mark if "." in number or "," in number else None) or (fitting[0] if fitting else "point")
-        if _EITHER.fullmatch(number) and self._mark is None and ("," in number or not self.takes_points):
+        mark = (self.mark if "." in number or "," in number else None) or (fitting[0] if fitting else "point")
+        if _EITHER.fullmatch(number) and self.mark is None and ("," in number or not self.takes_points):
             raise Unreadable("may have a decimal mark or a thousands separator. Give decimal=point or decimal=comma.")
         if mark not in fitting:
             raise Unreadable(f"is not a number with a decimal {mark}. Correct it, or give `decimal`.")
@@ -107,20 +110,22 @@ class NumberReader:
         return value
 
     @cached_property
-    def _mark(self) -> DecimalMark | None:
-        if mark := self._given or _first_mark(self._table.columns[self._column]):
-            return mark
-        whole = self._table.whole or self._table
-        marks = {_first_mark(cells) for cells in whole.columns} - {None}
-        return marks.pop() if len(marks) == 1 else None
+    def mark(self) -> DecimalMark | None:
+        return self._given or self._table.learn(_mark_of_column, self._column) or self._table.learn(_mark_of_table)
 
 
 def _marks_fitting(number: str) -> list[DecimalMark]:
     return [mark for mark, form in _FORMS.items() if form.fullmatch(number)]
 
 
-def _first_mark(cells: Iterable[Cell]) -> DecimalMark | None:
-    marked = (cell for cell in dict.fromkeys(cells) if isinstance(cell, str) and ("." in cell or "," in cell))
+def _mark_of_table(table: Table) -> DecimalMark | None:
+    marks = {table.learn(_mark_of_column, column) for column in range(len(table.columns))} - {None}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _mark_of_column(table: Table, column: int) -> DecimalMark | None:
+    cells = dict.fromkeys(table.columns[column])
+    marked = (cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell))
     for cell in islice(marked, _CELLS_CONSULTED):
         quantity = split_quantity(plain_text(cell))
         if quantity and len(fitting := _marks_fitting(quantity[0])) == 1:

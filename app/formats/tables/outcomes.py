@@ -25,8 +25,9 @@ _ERROR_KEYS = ("error", "errormessage", "exception")
 _SAMPLE = 100
 
 
-def tells_outcome(title: Title, cells: Sequence[Cell]) -> bool:
+def tells_outcome(table: Table, column: int) -> bool:
     """A title such as `result`, `completed` or `error` may also head numbers or dates, so its cells decide."""
+    title, cells = Title.of(table.header[column]), table.columns[column]
     if title.key not in ("result", *_ERROR_KEYS, *_STATUSES):
         return title.key in (*_STATUS_KEYS, *_EXIT_CODE_KEYS) and any(map(plain_text, cells))
     texts = set(map(plain_text, list(dict.fromkeys(cells))[:_SAMPLE])) - MISSING

@@ -32,6 +32,7 @@ class TableSource:
         lay_out(self._header, options, None)
         if not len(self):
             raise NoRuns("The table has a header but no rows.", "Export it again.")
+        self._stems = [file.stem] * len(self)
         for row in self._table.totals:
             remarks.leave_out("A row of totals.", f"{file.label}Row {row}")
 
@@ -47,12 +48,12 @@ class TableSource:
         if column is None and field == "name":
             column = self._header.first_of(purposes.APPLICATION, range(len(self.fields)))
         if column is None:
-            return [self._file.stem] * len(self) if field == "file" and self._file.name else None
-        return read_cells(self._table, column, tidy)
+            return self._stems if field == "file" and self._file.name else None
+        return self._table.learn(_texts, column)
 
     def applications(self, options: ImportOptions, target: Dimensions | None) -> Sequence[str] | None:
         column = lay_out(self._header, options, target).application
-        return None if column is None else read_cells(self._table, column, tidy)
+        return None if column is None else self._table.learn(_texts, column)
 
     def read(
         self, chosen: Sequence[int], options: ImportOptions, target: Dimensions | None, remarks: Remarks
@@ -86,3 +87,7 @@ class TableSource:
             if column is not None:
                 described[column] = how
         return {self.fields[column]: how for column, how in sorted(described.items()) if self.fields[column]}
+
+
+def _texts(table: Table, column: int) -> Sequence[str]:
+    return read_cells(table, column, tidy)

@@ -3,13 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Any, TypeVar
 
 from app.errors import Invalid, TooLarge, quote
 from app.formats.reading import NoRuns
 from app.formats.tables.units import UNITS
+
+T = TypeVar("T")
 
 MAX_ROWS, MAX_COLUMNS = 1_000_000, 1000
 # Text as it was typed, or a number that the file stores as one.
@@ -36,6 +39,15 @@ class Table:
     totals: Sequence[int] = ()
     # The table that these rows were chosen from.
     whole: "Table | None" = None
+    # What was learnt from the whole table, so that each of many groups of rows need not look again.
+    _learnt: dict[Hashable, Any] = field(default_factory=dict, compare=False)
+
+    def learn(self, question: Callable[..., T], *arguments: Hashable) -> T:
+        """The answer of `question(whole_table, *arguments)`."""
+        if (key := (question, *arguments)) not in self._learnt:
+            self._learnt[key] = question(self.whole or self, *arguments)
+        answer: T = self._learnt[key]
+        return answer
 
     def place(self, row: int, column: int | None = None) -> str:
         where = f"{self.row_word} {self.row_numbers[row]}"

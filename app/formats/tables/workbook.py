@@ -36,9 +36,10 @@ def read_workbook(file: File, sheet: str | None, is_wanted: Callable[[Table], bo
             raise Invalid(f"sheet: the workbook has no sheet {quote(sheet)}, only {listing(book.sheet_names)}.")
         tables = {}
         for name in book.sheet_names if sheet is None else [sheet]:
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
             with suppress(NoRuns):
-                tables[name] = find_table([list(map(_cell, row)) for row in rows], point_is_usual=False)
+                tables[name] = find_table(
+                    _grid(book.get_sheet_by_name(name, load_merged_cells=True)), point_is_usual=False
+                )
     except calamine.CalamineError as error:
         raise Invalid(f"The workbook cannot be read ({quote(str(error))}). Save it again as xlsx or CSV.") from None
     wanted = [name for name, table in tables.items() if table.row_numbers and is_wanted(table)]
@@ -47,6 +48,15 @@ def read_workbook(file: File, sheet: str | None, is_wanted: Callable[[Table], bo
     if not tables:
         raise NoRuns("The workbook has no table with a header.", "Add a row that names the columns.")
     return tables[wanted[0]] if wanted else max(tables.values(), key=lambda table: len(table.row_numbers))
+
+
+def _grid(sheet: Any) -> list[list[Cell]]:
+    grid = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False)]
+    # A cell merged down over several rows, such as a configuration over its repeats, holds for each of them.
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in grid[top + 1 : bottom + 1]:
+            row[column : column + 1] = grid[top][column : column + 1]
+    return grid
 
 
 def _check_extent(file: File) -> None:

@@ -1,6 +1,9 @@
 import os
+import uuid
 
 import pytest
+
+from tests.formats.spark_logs import finished_log
 
 
 @pytest.fixture
@@ -62,3 +65,35 @@ def test_a_file_name_that_cannot_name_a_workload_points_to_the_option(runcast, t
     file = tmp_path / "My runs (1).csv"
     file.write_text("vms,runtime_s\n1,8\n")
     assert "--workload" in runcast("import", file).failure()
+
+
+def test_a_folder_is_split_or_filtered_but_not_merged(runcast, tmp_path):
+    (rolled := tmp_path / "logs/eventlog_v2_app-1").mkdir(parents=True)
+    first, *rest = finished_log().splitlines(keepends=True)
+    (rolled / "events_1_app-1").write_bytes(first)
+    (rolled / "events_2_app-1").write_bytes(b"".join(rest))
+    (tmp_path / "logs/app-2").write_bytes(finished_log(name="daily report", app_id="app-2"))
+    (tmp_path / "logs/app-3").write_bytes(finished_log(app_id="app-3")[:-200])
+    prefix = uuid.uuid4().hex
+    assert "--group-by name" in runcast(f"import -w {prefix}", tmp_path / "logs").failure()
+    assert "--group-by name" in runcast(f"import -w {prefix}", rolled, tmp_path / "logs/app-2").failure()
+    shown = runcast(f"import -w {prefix} --group-by name", tmp_path / "logs").out
+    assert f"{prefix}-daily-report: 1 new run" in shown
+    assert "Left out 1: The Spark log is cut short" in shown
+    shown = runcast(f"import -w {prefix} --where name=etl --set input:7 --dry-run", tmp_path / "logs").out
+    assert "input=7 executors=2 cores=2 memory_gb=4: 28 s" in shown
+
+
+def test_tables_named_one_by_one_are_merged_without_their_overlap(runcast, name, stored, tmp_path):
+    (tmp_path / "jan.csv").write_text("vms,input,runtime_s\n1,10,8\n")
+    (tmp_path / "feb.txt").write_text("vms;input;runtime_s\n1;10;8\n2;10;4,5\n")
+    assert "2 new runs, 1 already stored" in runcast(f"import -w {name}", *tmp_path.iterdir()).out
+    assert stored() == [(1, 10, 8), (2, 10, 4.5)]
+
+
+def test_a_terminal_shows_progress(runcast, name, tmp_path, monkeypatch):
+    (file := tmp_path / "runs.csv").write_text("vms,input,runtime_s\n1,10,8\n")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert "Reading" in runcast(f"import -w {name}", file).err
