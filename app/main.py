@@ -2,6 +2,9 @@
 
 import gc
 import logging
+import multiprocessing
+import os
+import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -33,6 +36,7 @@ from app.api.openapi import complete_openapi
 from app.api.problems import answer_failures_as_problems
 from app.dashboard.site import add_dashboard
 from app.logs import configure_logging
+from app.sandbox import when_orphaned
 from app.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -71,6 +75,9 @@ def create_app() -> FastAPI:
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings = Settings()
     configure_logging(settings)
+    if (parent := multiprocessing.parent_process()) and parent.pid:
+        # One of several HTTP processes would otherwise outlive a killed `serve`, and hold its port.
+        when_orphaned(parent.pid, lambda: os.kill(os.getpid(), signal.SIGTERM))
     with closing(Context(settings)) as app.state.context:
         # A full collection over everything imported would hold up predictions for a tenth of a second.
         gc.freeze()

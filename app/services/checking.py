@@ -95,7 +95,7 @@ def _compare(session: Session, workload_id: int, version: int, runs: Sequence[Ro
     runtimes_s = np.array([run.runtime_s for run, _ in asked])
     forecast = predictor.model.forecast(points)
     misses, percentiles = Misses.of(forecast, runtimes_s), forecast.probability_within(runtimes_s)
-    predicted_s, outside, telling = forecast.runtime_s, domain.outside(points).any(axis=1), misses.telling
+    predicted_s, outside, telling = forecast.runtime_s, domain.outside(points).sum(axis=1) > 0, misses.telling
     for at in np.flatnonzero(np.isfinite(misses.log_ratio + misses.spread + misses.doubt)).tolist():
         run = asked[at][0]
         yield Check(

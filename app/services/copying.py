@@ -53,8 +53,8 @@ def _check_stopped(source: Database, worker_timeout_s: float) -> None:
 def _copy_table(reading: Session, writing: Session, table: sa.Table) -> int:
     count = 0
     rows = reading.execute(sa.select(table).execution_options(yield_per=_ROWS_AT_A_TIME))
-    for batch in rows.mappings().partitions():
-        writing.execute(table.insert(), batch)
+    for batch in rows.partitions():
+        writing.execute(table.insert(), [row._asdict() for row in batch])
         count += len(batch)
     serial = table.autoincrement_column
     if count and serial is not None and writing.get_bind().dialect.name == "postgresql":

@@ -36,10 +36,8 @@ class Served:
 
     @classmethod
     def open(cls, stored: ModelVersion, catalogue: Catalogue) -> "Served":
-        predictor = Predictor.open(stored.document, catalogue)
-        return cls(
-            stored.workload_id, stored.version, predictor, stored.document["parameters"].get("uncalibrated", False)
-        )
+        uncalibrated = stored.document["parameters"].get("uncalibrated", False)
+        return cls(stored.workload_id, stored.version, Predictor.open(stored.document, catalogue), uncalibrated)
 
     @property
     def label(self) -> dict[str, int | str]:

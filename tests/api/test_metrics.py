@@ -1,6 +1,7 @@
 import httpx
 
 from tests.support.metrics import scrape
+from tests.support.processes import all_gone, descendants
 from tests.support.service import Service, expect, scaling_runs
 from tests.support.waiting import eventually
 
@@ -25,7 +26,7 @@ def test_metrics_follow_trainings_and_the_live_model(service):
     assert value("runcast_workers") == value("runcast_database_up") == 1
 
 
-def test_two_http_processes_report_each_others_requests_and_the_queue(sqlite_url):
+def test_two_http_processes_report_each_others_requests_and_end_with_their_parent(sqlite_url):
     with Service(sqlite_url, "--workers", 2, "--no-worker") as service:
         eventually(lambda: service.log.count("api ready") == 2)
         path = service.declare({"vms": "nodes"}, scaling_runs())
@@ -42,3 +43,7 @@ def test_two_http_processes_report_each_others_requests_and_the_queue(sqlite_url
         text = httpx.get(f"{service.url}/metrics", trust_env=False).text
         assert "nowhere" not in text
         assert "PROPFIND" not in text
+
+        children = descendants(service)
+        service.process.kill()
+        assert all_gone(children)

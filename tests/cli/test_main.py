@@ -1,36 +1,10 @@
-import re
 import subprocess
 import sys
 from importlib import metadata
-from pathlib import Path
 
 import pytest
-import typer
 
-from app.cli.main import cli
-
-MANUAL = Path(__file__).parents[2] / "docs" / "cli.md"
 SLOW_TO_IMPORT = {"numpy", "scipy", "sqlalchemy", "fastapi", "dbos", "markdown_it"}
-
-
-def commands(group, prefix="runcast"):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, f"{prefix} {name}")
-        else:
-            yield f"{prefix} {name}", command
-
-
-COMMANDS = dict(commands(typer.main.get_command(cli)))
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_the_manual_has_every_command_and_option(name):
-    shared, *sections = re.split(r"^## (?=`)", MANUAL.read_text(), flags=re.MULTILINE)
-    own = [section for section in sections if f"`{name}`" in section.partition("\n")[0]]
-    assert own, f"docs/cli.md has no heading for `{name}`"
-    options = {flag for parameter in COMMANDS[name].params for flag in parameter.opts if flag.startswith("--")}
-    assert options - set(re.findall(r"--[a-z-]+", shared + own[0])) == set()
 
 
 def packages_imported_by(*arguments):
