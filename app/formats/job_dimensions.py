@@ -17,6 +17,8 @@ from app.modeling.roles import guess_roles
 # These have one meaning and one unit, so a workload may call them what it likes.
 _MATCHED_BY_ROLE = ("nodes", "cores", "memory")
 _PER_NODE = ("cores", "memory")
+# Rather than cost all the others a dimension, this share of the jobs is left out.
+_MOST_LACKING = 0.1
 _LABELS = {"name": Fact("category", "the application", "never"), "file": Fact("category", "its file", "never")}
 
 
@@ -90,7 +92,7 @@ class Recipe:
                 remarks.warn(f"{name!r} varies between these jobs, but the workload has no dimension for it.")
 
     def _propose(self, jobs: Sequence[Job], supplied: dict[str, Role], remarks: Remarks) -> None:
-        """For a new workload: what the user asks for, and what every job gives."""
+        """For a new workload: what the user asks for, and what nearly every job gives."""
         self._origins = dict(self._options.mapped)
         self.roles = {name: self._facts[fact].role for name, fact in self._origins.items()} | supplied
         asked = set(self.roles.values())
@@ -105,7 +107,7 @@ class Recipe:
                 continue
             if fact.role == "nodes" and "machine" in asked and "hosts" in self._facts:
                 name = "hosts"
-            if lacking := sum(name not in job.facts for job in jobs):
+            if (lacking := sum(name not in job.facts for job in jobs)) > _MOST_LACKING * len(jobs):
                 whose = "The log does" if len(jobs) == 1 else f"{lacking:,} of {len(jobs):,} jobs do"
                 remarks.warn(f"{whose} not give {name!r}, so it is no dimension. Supply it with set={name}:VALUE.")
             else:

@@ -65,6 +65,13 @@ def test_a_mix_of_slurm_jobs_is_told_apart_by_user_partition_and_limit(imported)
     assert (run.status, run.runtime_s) == ("timed_out", 3602)
 
 
+def test_one_job_without_a_dimension_does_not_cost_the_others_theirs(imported):
+    jobs = [f"{n}|a|COMPLETED|01:00|{'4G' if n else '0n'}" for n in range(10)]
+    result = imported("\n".join(["JobID|JobName|State|Elapsed|ReqMem", *jobs]))
+    assert (result.rows, list(result.left_out.values())) == ([({"memory_gb": 4}, 60)] * 9, [1])
+    assert imported("\n".join(["JobID|JobName|State|Elapsed|ReqMem", *jobs[:2]])).rows == [({}, 60)] * 2
+
+
 def test_sacct_that_cannot_be_read_says_how_to_export_it(imported):
     assert "Line 8" in imported.refusal(SACCT[:-20])
     assert "sacct -P" in imported.refusal("JobID    JobName    State\n-------- ---------- -----\n7  a  COMPLETED\n")
