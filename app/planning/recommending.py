@@ -75,9 +75,15 @@ def _survey(appraiser: Appraiser, scope: Scope, question: Question) -> _Survey:
         runtime_s, cost = bounds.runtime_s, scope.tariff.cost(points, bounds.runtime_s)
         failed = scope.record.only_failed(points) & (not question.include_failed)
         strain = _strain(bounds.time_limit_s, cost, question)
-        return _Survey(score(points, runtime_s, cost), runtime_s.copy(), cost, strain, answered(bounds), failed)
+        return _Survey(score(points, runtime_s, cost), runtime_s, cost, strain, answered(bounds), failed)
 
-    return _Survey(*map(np.concatenate, zip(*map(look_at, scope.space.blocks()), strict=True)))
+    whole = _Survey(*(np.empty(scope.space.count, kind) for kind in (*[np.float64] * 4, np.bool_, np.bool_)))
+    start = 0
+    for points in scope.space.blocks():
+        for column, part in zip(whole, look_at(points), strict=True):
+            column[start : start + len(points)] = part
+        start += len(points)
+    return whole
 
 
 @np.errstate(over="ignore")
