@@ -1,6 +1,7 @@
 """What the routes for recommendations and curves share: running a search, and asking or answering flatly."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -12,11 +13,11 @@ from app.api.context import Context
 from app.api.responses import JsonResponse, csv_download, to_bytes
 from app.formats.csv_writing import to_csv
 from app.planning.answers import CostUnit, Option
-from app.planning.axes import check_given_count
+from app.planning.axes import given_count
 from app.planning.notation import parse_space
 from app.planning.questions import DEFAULT_LEVEL, Amount, ModelSearch, Prices, Unseen
 from app.planning.rows import COLUMNS, flat_row
-from app.services.planning import NotLight
+from app.services.planning import LIGHT_CONFIGURATIONS, NotLight
 from app.validation import Input, Probability, Seconds, Version
 
 T = TypeVar("T")
@@ -73,12 +74,11 @@ class Row(BaseModel):
 async def search(context: Context, service: Callable[..., T], name: str, question: ModelSearch) -> T:
     """In a thread if the search is small, else in a child process."""
     served = await context.model(name, question.version, question.kind)
-    check_given_count(question.space or {})
     arguments = (context.db, name, served, context.memory.snapshot.machines, question)
-    try:
-        return await context.run(partial(service, light=True), *arguments)
-    except NotLight:
-        return await context.run(service, *arguments, heavy=True)
+    if len(question.candidates or ()) + given_count(question.space or {}) <= LIGHT_CONFIGURATIONS:
+        with suppress(NotLight):
+            return await context.run(partial(service, light=True), *arguments)
+    return await context.run(service, *arguments, heavy=True)
 
 
 def flat_body(options: Sequence[Option], cost_unit: str, dimensions: Sequence[str], format: Format) -> bytes | str:

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from app.api.access import Reader
 from app.api.context import Context
 from app.planning.answers import Suggestions
-from app.planning.axes import check_given_count
+from app.planning.axes import given_count
 from app.planning.questions import SuggestQuestion
 from app.services.suggestions import suggest
 
@@ -13,7 +13,8 @@ router = APIRouter(tags=["planning"])
 
 
 async def suggestions(context: Context, name: str, question: SuggestQuestion) -> Suggestions:
-    check_given_count(question.space or {})
+    # Too large a space is refused without waiting for a child process.
+    given_count(question.space or {})
     return await context.run(suggest, context.db, name, question, heavy=True)
 
 

@@ -19,7 +19,7 @@ MAX_CONFIGURATIONS = 1_000_000
 # Labels, or numbers.
 Axis = list[str] | Floats
 
-_CURVE_POINTS = 64
+CURVE_POINTS = 64
 _SIZE_REACH = 10
 
 
@@ -39,23 +39,24 @@ def check_count(count: float, limit: int = MAX_CONFIGURATIONS) -> None:
         raise TooLarge(f"space: the limit is {limit:,} configurations. Narrow it, or raise a range's step.")
 
 
-def check_given_count(space: Mapping[str, Any]) -> None:
-    """Refuses a space that is too large by its ranges and lists alone, before anything is read or made."""
+def given_count(space: Mapping[str, Any]) -> int:
+    """The configurations that the ranges and lists alone make. Refuses too many, before anything is read or made."""
     count = 1
     for name, given in space.items():
         if isinstance(given, dict | list):
-            count *= _length(_span(name, given)) if isinstance(given, dict) else len(set(map(repr, given)))
+            count *= _length(_span(name, given)) if isinstance(given, dict) else max(len(given), 1)
             check_count(count)
+    return count
 
 
 def between(measured: Sequence[float]) -> Floats:
     """Enough values to draw a curve through the measured ones, whole if those all are."""
     low, high = min(measured), max(measured)
-    even = low <= 0 or (_all_whole(measured) and high - low < _CURVE_POINTS)
-    values = (np.linspace if even else np.geomspace)(low, high, _CURVE_POINTS)
+    even = low <= 0 or (_all_whole(measured) and high - low < CURVE_POINTS)
+    values = (np.linspace if even else np.geomspace)(low, high, CURVE_POINTS)
     values = values.round() if _all_whole(measured) else values
     filling = np.clip([float(f"{value:.3g}") for value in values], low, high)
-    return np.union1d(filling, measured if len(measured) <= _CURVE_POINTS else [low, high])
+    return np.union1d(filling, measured if len(measured) <= CURVE_POINTS else [low, high])
 
 
 def sizes_around(measured: Sequence[float]) -> Floats:

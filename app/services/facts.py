@@ -1,7 +1,10 @@
 """What planning reads from the store: which configurations were tried and how they ended, and today's catalogue."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import orjson
@@ -9,7 +12,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from app.errors import Invalid
-from app.modeling.dimensions import Dimensions
+from app.modeling.dimensions import Dimensions, Value
+from app.planning.axes import CURVE_POINTS
 from app.planning.history import Tried, names_lack_of_memory
 from app.planning.scope import Facts
 from app.services.machines import MachineInfo, sizes
@@ -17,23 +21,69 @@ from app.store.runs import CONFIG_TEXT
 from app.store.tables import Run, Workload
 
 
+@dataclass(slots=True)
+class _Inputs:
+    """The input sizes at which one cluster was run, by how the runs ended."""
+
+    succeeded: set[Value] = field(default_factory=set)
+    failed: set[Value] = field(default_factory=set)
+    ran_out_of_memory: set[Value] = field(default_factory=set)
+
+    def telling(self, thin: bool) -> list[Value]:
+        """Thinned, the successes are the smallest, the largest and the next after each failure."""
+        tried = sorted(self.succeeded | self.failed)
+        if not thin:
+            return tried
+        after_failures = [size for before, size in pairwise(tried) if before in self.failed]
+        ends = [min(self.succeeded), max(self.succeeded)] if self.succeeded else []
+        return sorted({*self.failed, *after_failures, *ends})
+
+
 def load_facts(
-    session: Session, workload: Workload, dimensions: Dimensions, machines: Mapping[str, MachineInfo]
+    session: Session,
+    workload: Workload,
+    dimensions: Dimensions,
+    machines: Mapping[str, MachineInfo],
+    every_size: bool = False,
 ) -> Facts:
-    """In `dimensions`, which may be those of an older model version."""
+    """In `dimensions`, which may be an older model version's.
+
+    A production job has a new input size each day. Unless `every_size` is set, only those that tell something stay.
+    """
+    clusters = _clusters(session, workload, dimensions)
+    thin = not every_size and len(set().union(*(inputs.succeeded for inputs in clusters.values()))) > CURVE_POINTS
     prices = {name: each.price_per_hour for name, each in machines.items() if each.price_per_hour is not None}
-    return Facts(dimensions, _history(session, workload, dimensions), sizes(machines), prices)
+    return Facts(dimensions, list(_history(clusters, dimensions, thin)), sizes(machines), prices)
 
 
-def _history(session: Session, workload: Workload, dimensions: Dimensions) -> list[Tried]:
+def _clusters(session: Session, workload: Workload, dimensions: Dimensions) -> dict[tuple[Value, ...], _Inputs]:
+    """By the values of all dimensions but the size."""
+    size_name, defaults = dimensions.named("size"), {**dimensions.defaults, **workload.defaults}
+    others = [name for name in dimensions.roles if name != size_name]
+    clusters: dict[tuple[Value, ...], _Inputs] = defaultdict(_Inputs)
+
+    @cache
+    def inputs_of(*stored: Any) -> _Inputs:
+        return clusters[tuple(map(dimensions.value, others, stored))]
+
     query = sa.select(CONFIG_TEXT, Run.status, Run.failure_reason).where(Run.workload_id == workload.id, ~Run.excluded)
-    tried: dict[tuple[Any, ...], Tried] = {}
     for text, status, reason in session.connection().execute(query.distinct()):
-        stored = workload.defaults | orjson.loads(text)
-        # A run that an older version's roles cannot describe says nothing about its configurations.
-        with suppress(Invalid):
-            config = dimensions.check({name: value for name, value in stored.items() if name in dimensions.roles})
-            entry = tried.setdefault(tuple(config.values()), Tried(config))
-            entry.succeeded |= status == "succeeded"
-            entry.ran_out_of_memory |= status == "failed" and names_lack_of_memory(reason)
-    return list(tried.values())
+        config = defaults | orjson.loads(text)
+        try:
+            size = dimensions.value(size_name, config.get(size_name)) if size_name else 1.0
+            inputs = inputs_of(*map(config.get, others))
+        except Invalid:
+            # A run that an older version's roles cannot describe says nothing about its configurations.
+            continue
+        (inputs.succeeded if status == "succeeded" else inputs.failed).add(size)
+        if status == "failed" and names_lack_of_memory(reason):
+            inputs.ran_out_of_memory.add(size)
+    return clusters
+
+
+def _history(clusters: Mapping[tuple[Value, ...], _Inputs], dimensions: Dimensions, thin: bool) -> Iterator[Tried]:
+    for cluster, inputs in clusters.items():
+        for size in inputs.telling(thin):
+            rest = iter(cluster)
+            config = {name: size if role == "size" else next(rest) for name, role in dimensions.roles.items()}
+            yield Tried(config, size in inputs.succeeded, size in inputs.ran_out_of_memory)

@@ -14,7 +14,7 @@ def suggest(db: Database, name: str, question: SuggestQuestion) -> Suggestions:
     """Fits a model, so it belongs in a child process."""
     with db.read() as session:
         workload = get_workload(session, name)
-        facts = load_facts(session, workload, workload.dimensions, all_machines(session))
+        facts = load_facts(session, workload, workload.dimensions, all_machines(session), every_size=True)
         scope = suggesting.suggestion_scope(facts, question)
         dataset = load_history(session, workload).dataset
     return suggesting.suggest(dataset, scope, question)

@@ -131,3 +131,15 @@ def test_an_older_version_is_asked_in_its_own_dimensions(sqlite_service):
     expect(sqlite_service.client.post(f"{path}/runs", json={"config": {"vms": 1, "ram": 4}, "runtime_s": 9}), 201)
     answer = expect(sqlite_service.client.post(f"{path}/recommend", json={"version": 1}))
     assert (answer["searched"], list(answer["options"][0]["config"])) == (8, ["vms"])
+
+
+def test_among_many_input_sizes_a_failure_counts_up_to_the_next_success(sqlite_service):
+    runs = [
+        {"config": {"vms": 2, "input": size}, "runtime_s": size * (1 + size % 7 / 99)} for size in range(10, 999, 10)
+    ]
+    failures = [{"config": {"vms": 2, "input": size}, "status": "failed"} for size in (5, 300, 503, 506, 995)]
+    path = trained(sqlite_service, runs + failures, {"vms": "nodes", "input": "size"})
+    rows = expect(sqlite_service.client.get(f"{path}/curve?_over=input&vms=2&input=4..999"))
+    assert [row["input"] for row in rows if row["risks"]] == [*range(5, 10), *range(503, 510), *range(995, 1000)]
+    rows = expect(sqlite_service.client.get(f"{path}/curve?_over=input&vms=2"))
+    assert (rows[0]["input"], rows[-1]["input"]) == (10, 990)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from app.errors import Invalid, TooLarge
 from app.modeling.dimensions import Dimensions
-from app.planning.axes import between, check_given_count, read_axis
+from app.planning.axes import between, given_count, read_axis
 from app.planning.notation import parse_space
 
 DIMENSIONS = Dimensions({"vms": "nodes", "shift": "parameter", "engine": "category"})
@@ -38,10 +38,10 @@ def test_bad_choices_name_their_fault(name, choices, cause):
 
 
 def test_a_million_is_the_limit():
-    check_given_count({"a": {"min": 1, "max": 1000}, "b": list(range(1000)), "c": 1})
+    assert given_count({"a": {"min": 1, "max": 1000}, "b": list(range(1000)), "c": 1}) == 1_000_000
     for span in ({"min": 1, "max": 1001}, {"min": -1e308, "max": 1e308, "step": 5e-324}):
         with pytest.raises(TooLarge, match="1,000,000"):
-            check_given_count({"a": span, "b": list(range(1000))})
+            given_count({"a": span, "b": list(range(1000))})
 
 
 @given(st.lists(st.integers(1, 10**12) | st.floats(-1e6, 1e6), min_size=1, max_size=100, unique=True))

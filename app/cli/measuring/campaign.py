@@ -20,7 +20,7 @@ from app.cli.measuring.runner import NO_RUNTIME, Outcome, run_command
 from app.cli.measuring.template import Template
 from app.durations import format_duration
 from app.errors import Invalid
-from app.modeling.dimensions import Config, plain_config
+from app.modeling.dimensions import Config
 from app.planning.questions import Prices
 
 # A command that has not once succeeded is more likely broken than unlucky.
@@ -108,7 +108,11 @@ class Campaign:
             )
         billed_s = max(outcome.runtime_s + prices.startup_s, prices.minimum_billed_s) if prices else 0
         self.journal.add(
-            {"run": _run(config, outcome), "wall_s": outcome.wall_s, "cost": billed_s / 3600 * hourly_cost}
+            {
+                "run": _run(self.template.as_typed(config), outcome),
+                "wall_s": outcome.wall_s,
+                "cost": billed_s / 3600 * hourly_cost,
+            }
         )
         output.note(_describe(outcome))
         self.link.deliver(self.plan.dimensions, self.journal.entries)
@@ -130,10 +134,10 @@ class Campaign:
         return sum(entry[field] for entry in self.journal.entries)
 
 
-def _run(config: Config, outcome: Outcome) -> dict[str, Any]:
+def _run(config: Mapping[str, str], outcome: Outcome) -> dict[str, Any]:
     return {
         "id": f"measure-{uuid.uuid4().hex}",
-        "config": plain_config(config),
+        "config": config,
         "status": outcome.status,
         "runtime_s": outcome.runtime_s,
         "failure_reason": outcome.failure_reason,

@@ -41,6 +41,7 @@ class Link:
         """
         if not insist and time.monotonic() < self._retry_at:
             return
+        started = time.monotonic()
         try:
             self._declare(dimensions)
             while True:
@@ -51,6 +52,8 @@ class Link:
                     break
         except Unavailable as outage:
             self._note(outage)
+            # A service that hangs may take a tenth of the campaign's time at most.
+            self._retry_at += 10 * (time.monotonic() - started)
         else:
             self.outage = None
 

@@ -45,7 +45,11 @@ class Template:
 
         return [_PLACE.sub(replace, word) for word in self.words]
 
+    def as_typed(self, config: Mapping[str, Value]) -> dict[str, str]:
+        """For the service, which knows whether 3.10 is a number or a label even if that had to be guessed here."""
+        return {name: self._spell(name, value) for name, value in config.items()}
+
     def _spell(self, name: str, value: Value) -> str:
         """As it was typed, so that 3.10 and 08 survive, but 1e6 written out."""
-        typed = (text for text in self.typed[name].split(",") if re.fullmatch(r"-?\d+(\.\d+)?", text))
+        typed = (text for text in self.typed.get(name, "").split(",") if re.fullmatch(r"-?\d+(\.\d+)?", text))
         return next((text for text in typed if float(text) == value), str(plain(value)))

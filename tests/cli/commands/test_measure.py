@@ -140,3 +140,10 @@ def test_a_mistake_is_named_and_nothing_is_recorded(runcast, workload, stored, j
     result = runcast(f"measure {workload} {arguments}")
     assert (result.status, stored(workload), journals()) == (1, [], [])
     assert cause in result.err.splitlines()[-1]
+
+
+def test_a_label_that_looks_like_a_number_survives_an_outage(runcast, new_workload, stored):
+    line = f"measure {new_workload({'python': 'category'})} python=3.10 --repeats 1 --url"
+    assert runcast(f"{line} http://127.0.0.1:{free_port()} true").status == 1
+    workload = runcast(f"{line} {os.environ['RUNCAST_URL']} --json true").json()["workload"]
+    assert [run["config"] for run in stored(workload)] == [{"python": "3.10"}]
