@@ -7,21 +7,24 @@ import numpy as np
 from app.arrays import Floats
 from app.modeling.dataset import Dataset
 from app.modeling.hybrid.simulated import SHORTEST_S, Simulated
+from app.modeling.points import Points
 from app.modeling.svr.correction import Knowledge
 from app.modeling.svr.design import FAR, Bend, Curve, amdahl_bend
-from app.modeling.svr.features import CORES_PER_SIZE
+from app.modeling.svr.features import CORES_PER_SIZE, middle_of
 
 DEFAULT_RUN_WEIGHT = 5
 # Task times change with the cluster, which tilts the curve; stragglers and start-up are off by more than work is.
 _SLOPE_PRIOR, _SHARE_PRIOR, _SHAPE_PRIOR = 0.25, 0.7, 0.2
+_FEW_CONFIGURATIONS = 6
 # A configuration whose runs are this far, in log runtime, from what its own profile explains counts half.
 _TOLERANCE = 0.2
 # The newest profiles are simulated, within both limits.
 _MOST_PROFILES, _MOST_EFFORT = 12, 300_000
 
 
-def simulated_curve(simulated: Simulated, middle: float) -> Curve:
-    """The last two bends let many runs undo a curve of the wrong shape. `middle` is theirs, in log cores per size."""
+def simulated_curve(simulated: Simulated, points: Points, usual: list[float]) -> Curve:
+    """The last two bends can undo a curve of the wrong shape, and the more `points` are measured the freer they are."""
+    shape_prior = min(_SHAPE_PRIOR * max(1, len(points) / _FEW_CONFIGURATIONS), 1)
     scaling = simulated.scaling()
     log_slots = np.log(scaling.slots)
     # Between simulated sizes the runtime is linear in 1 / slots, which a table over log slots needs more rows for.
@@ -31,8 +34,8 @@ def simulated_curve(simulated: Simulated, middle: float) -> Curve:
     at, guess = log_slots + simulated.at_one_slot, np.log(runtimes_s)
     bends = [
         Bend("share of the runtime that is work", scaling.work_s / np.exp(log_slots) / runtimes_s, _SHARE_PRIOR),
-        Bend("log simulated runtime", guess, _SHAPE_PRIOR),
-        amdahl_bend(at - middle, _SHAPE_PRIOR),
+        Bend("log simulated runtime", guess, shape_prior),
+        amdahl_bend(at - middle_of(points, usual), shape_prior),
     ]
     return Curve(at, guess, bends, _SLOPE_PRIOR)
 
@@ -80,5 +83,5 @@ def _own_simulations(dataset: Dataset, usual: list[float]) -> dict[int, float]:
         if (effort := effort + simulated.effort) > _MOST_EFFORT:
             break
         if (row := rows.get(tuple(profiled.config.values()))) is not None:
-            own[row] = simulated.runtime_s(simulated.logs[CORES_PER_SIZE])
+            own[row] = simulated.own_runtime_s
     return dict(sorted(own.items()))

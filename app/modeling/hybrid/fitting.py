@@ -8,10 +8,10 @@ from app.modeling.hybrid.calibration import DEFAULT_RUN_WEIGHT, curve_s, merged,
 from app.modeling.hybrid.diagnostics import diagnose
 from app.modeling.hybrid.options import Options
 from app.modeling.hybrid.published import nearest_s, seeded
-from app.modeling.hybrid.simulated import Simulated
+from app.modeling.hybrid.simulated import SHORTEST_S, Simulated
 from app.modeling.kinds import Fit
 from app.modeling.svr.correction import correct
-from app.modeling.svr.features import middle_of, resource_logs, usual_resources
+from app.modeling.svr.features import resource_logs, usual_resources
 from app.modeling.svr.published.fitting import follow_paper
 from app.modeling.svr.published.rounds import Sources
 
@@ -27,12 +27,14 @@ def fit(dataset: Dataset, options: Options, seed: int) -> Fit:
     points = dataset.points if dataset.configs else domain.encode([profiles[-1].config])
     usual = usual_resources(points)
     in_use = Simulated(profiles[-1], domain, usual)
+    if in_use.own_runtime_s <= SHORTEST_S:
+        raise CannotTrain("The job profile's tasks take no time, so it says nothing of scaling. Supply another.")
     if options.published:
         every = [Simulated(profiled, domain, usual) for profiled in profiles]
         sources = seeded(Sources.of(dataset, usual), resource_logs(points, usual), every, options)
         learnt, simulate = follow_paper(sources, options, seed), partial(nearest_s, every)
     else:
-        curve, run_weight = simulated_curve(in_use, middle_of(points, usual)), options.run_weight or DEFAULT_RUN_WEIGHT
+        curve, run_weight = simulated_curve(in_use, points, usual), options.run_weight or DEFAULT_RUN_WEIGHT
         knowledge = merged(dataset, usual, run_weight) if dataset.configs else simulated_only(in_use, curve)
         learnt, simulate = correct(dataset, knowledge, curve, usual, options, seed), partial(curve_s, curve)
     parameters = {**learnt.parameters, "uncalibrated": not dataset.configs}

@@ -40,6 +40,11 @@ class Simulated:
     def effort(self) -> int:
         return sum(stage["tasks"] + STAGE_EFFORT for stage in self._document["stages"])
 
+    @property
+    def own_runtime_s(self) -> float:
+        """On the slots that it was profiled with."""
+        return self.runtime_s(self.logs[CORES_PER_SIZE])
+
     def scaling(self) -> Scaling:
         return self._remembered("scaling", scaling)
 

@@ -16,8 +16,8 @@ from app.modeling.svr.published.fitting import follow_paper
 from app.modeling.svr.published.rounds import Sources
 
 MIN_CONFIGURATIONS = 2
-# Only a dimension that never varied keeps this slope: the prior around it is too wide to sway any other.
-_USUAL_SLOPE, _WIDE = -0.8, 1.0
+# The slope on log cores per size that the runs then correct, and how far it and its bend may well be off.
+_USUAL_SLOPE, _WIDE = -0.8, 0.5
 
 
 def fit(dataset: Dataset, options: Options, seed: int) -> Fit:
