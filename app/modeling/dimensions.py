@@ -25,7 +25,7 @@ RESERVED_NAMES = frozenset(
     {
         *("id", "runtime_s", "status", "finished_at", "failure_reason", "excluded", "exclusion_reason", "profile"),
         *("confidence_low_s", "confidence_high_s", "prediction_low_s", "prediction_high_s", "time_limit_s"),
-        *("cost", "deadline_probability", "extrapolated"),
+        *("cost", "cost_unit", "risks", "deadline_probability", "extrapolated"),
     }
 )
 

@@ -1,6 +1,7 @@
 """Scores any way of fitting on configurations that it was not shown."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,16 +45,16 @@ def hold_out(dataset: Dataset, fit: Callable[[Dataset], Model], seed: int) -> He
 
     The folds depend on the seed and the configurations alone, so different fits meet the same ones.
     """
-    scored = []
-    for hidden in folds(len(dataset.configs), seed):
-        try:
-            scored.append(_score_fold(dataset, hidden, fit))
-        except CannotTrain:
-            continue
-    if sum(len(configurations) for configurations, _, _ in scored) < MIN_CONFIGURATIONS:
-        return None
-    configurations, errors, held = (np.concatenate(parts) for parts in zip(*scored, strict=True))
-    return HeldOut(configurations, errors, dataset.counts[configurations], held)
+    scored = _score(dataset, folds(len(dataset.configs), seed), fit)
+    return scored if scored and len(scored.errors) >= MIN_CONFIGURATIONS else None
+
+
+def hold_out_largest(dataset: Dataset, fit: Callable[[Dataset], Model]) -> dict[str, HeldOut]:
+    """Scores `fit` on `larger_clusters` and on `larger_inputs` than it was shown, where the data have enough sizes."""
+    points, named = dataset.points, dataset.dimensions.named
+    axes = {"larger_clusters": points.nodes if named("nodes") else points.cores, "larger_inputs": points.size}
+    scored = {name: _score(dataset, _largest(values), fit) for name, values in axes.items()}
+    return {name: result for name, result in scored.items() if result}
 
 
 def folds(count: int, seed: int) -> list[Ints]:
@@ -62,6 +63,23 @@ def folds(count: int, seed: int) -> list[Ints]:
         return []
     hidden = np.random.default_rng(seed).permutation(count)[:MAX_CONFIGURATIONS]
     return np.array_split(hidden, min(count, -(-FOLDS * len(hidden) // count)))
+
+
+def _largest(values: Floats) -> list[Ints]:
+    """One fold with the upper quarter of the distinct values, or none if there are under three."""
+    levels = np.unique(values[~np.isnan(values)])
+    return [np.flatnonzero(values >= levels[-max(1, len(levels) // 4)])] if len(levels) >= 3 else []
+
+
+def _score(dataset: Dataset, hidden_sets: list[Ints], fit: Callable[[Dataset], Model]) -> HeldOut | None:
+    scored = []
+    for hidden in hidden_sets:
+        with suppress(CannotTrain):
+            scored.append(_score_fold(dataset, hidden, fit))
+    if not scored:
+        return None
+    configurations, errors, held = (np.concatenate(parts) for parts in zip(*scored, strict=True))
+    return HeldOut(configurations, errors, dataset.counts[configurations], held)
 
 
 def _score_fold(dataset: Dataset, hidden: Ints, fit: Callable[[Dataset], Model]) -> tuple[Ints, Floats, Ints]:

@@ -1,61 +1,79 @@
 """Fits `gp`."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from app.errors import CannotTrain
 from app.modeling.dataset import Dataset
-from app.modeling.gp.kernel import gaps, matern
-from app.modeling.gp.prior import lay_out, prior
+from app.modeling.gp import intervals
+from app.modeling.gp.anomalies import anomalies
+from app.modeling.gp.diagnostics import diagnose
+from app.modeling.gp.layout import lay_out
+from app.modeling.gp.learning import learn
+from app.modeling.gp.model import label_codes
+from app.modeling.gp.posterior import choose_anchors, posterior
+from app.modeling.gp.prior import prior
+from app.modeling.gp.readings import read, with_timeouts
+from app.modeling.gp.solution import Solution
+from app.modeling.gp.trust import Trust
 from app.modeling.kinds import Fit, KindOptions
 
-MAX_ANCHORS = 300
+# Beyond this many configurations a sample of them gives the same curve, and bounds the memory needed.
+MAX_CONFIGURATIONS = 20_000
 
 
 def fit(dataset: Dataset, options: KindOptions, seed: int) -> Fit:
     if not dataset.configs:
-        raise CannotTrain("gp needs one successful run and has none. Measure one.")
-    coordinates = lay_out(dataset.domain, dataset.points)
-    belief = prior(coordinates)
-    located = coordinates.of(dataset.points)
-    kept = np.sort(np.random.default_rng(seed).permutation(len(located))[:MAX_ANCHORS])
-    anchors, count = located[kept], len(kept)
-    logs = np.log(dataset.medians_s)
-    slopes = belief.slopes.copy()
-    slopes[coordinates.first_label - 1] = np.median(logs - located @ slopes)
-    targets = logs[kept] - anchors @ slopes
-    repeats = len(dataset.runtimes_s) - len(located)
-    scatter = np.minimum((np.log(dataset.runtimes_s) - logs[dataset.config_of_run]) ** 2, 0.25).sum()
-    linear = np.flatnonzero(belief.slope_deviations)
-    bends = matern(belief.sharpness @ gaps(anchors, anchors, coordinates.first_label)).reshape(-1, count, count)
-    planes = [np.outer(column, column) for column in anchors.T[linear]]
-    stack = np.concatenate([bends, planes, [np.diag(1 / dataset.counts[kept])]])
-    expected = 2 * np.log([*belief.deviations, *belief.slope_deviations[linear], 0.05])
-    theta, precision = expected.copy(), np.eye(len(expected)) / 1.6**2
-    for _ in range(15):
-        variances = np.exp(theta)
-        inverse = np.linalg.inv(np.tensordot(variances, stack, 1))
-        pulls = variances[:, None] * (stack @ (weights := inverse @ targets))
-        gradient = (pulls @ weights - variances * np.tensordot(stack, inverse, 2)) / 2 - precision @ (theta - expected)
-        information = pulls @ inverse @ pulls.T / 2 + precision
-        gradient[-1] += (scatter / variances[-1] - repeats) / 2
-        information[-1, -1] += max(repeats, scatter / variances[-1]) / 2
-        theta += np.clip(0.8 * np.linalg.solve(information, gradient), -1, 1)
-    variances = np.exp(theta + np.diag(np.linalg.inv(information)) / 4) + 1e-6
-    slope_variances = np.zeros(len(slopes))
-    slope_variances[linear] = variances[len(bends) : -1]
-    parameters = {
-        "coordinates": coordinates.stored,
+        stopped = ", since a timed-out run gives only a lower bound" if dataset.timed_out else ""
+        raise CannotTrain(f"gp needs one successful run{stopped}. Measure one.")
+    solution = _solve(dataset, np.random.default_rng(seed))
+    parameters = _parameters(solution)
+    return Fit(parameters, partial(diagnose, solution, parameters))
+
+
+def _solve(dataset: Dataset, random: np.random.Generator) -> Solution:
+    domain = dataset.domain
+    runs, stopped = with_timeouts(dataset)
+    coordinates = lay_out(domain, dataset.points)
+    located = coordinates.of(domain.encode(runs.configs, pool_unseen=True) if stopped.any() else dataset.points)
+    for column, (name, known) in enumerate(domain.labels.items(), len(coordinates.numeric)):
+        located[:, column] = label_codes([str(config[name]) for config in runs.configs], known)
+    believed = prior(coordinates, domain.dimensions.named("machine"), not np.isnan(dataset.points.resources).any())
+    readings = read(runs, stopped)
+    anchors = choose_anchors(believed.kernel, located, readings, random)
+    used = np.union1d(anchors, random.permutation(len(located))[:MAX_CONFIGURATIONS])
+    learnt = learn(coordinates, believed, located[anchors], readings[anchors])
+    anchors = np.searchsorted(used, anchors)
+    found = posterior(learnt, located[used], readings[used], anchors)
+    return Solution(dataset, runs, stopped, coordinates, used, located[used], readings[used], anchors, learnt, found)
+
+
+def _parameters(solution: Solution) -> dict[str, Any]:
+    learnt, found, rows = solution.learnt, solution.posterior, solution.anchors
+    anchors, readings = solution.located[rows], solution.readings[rows]
+    trust = Trust(found.trust.logs[rows], found.trust.doubts[rows])
+    weights = {"curve": found.weights, **anomalies(learnt, anchors, readings, trust, found.weights)}
+    noise = intervals.noise_by_runtime(solution.readings, learnt.run_variance)
+    configs = [solution.runs.configs[row] for row in solution.used[rows].tolist()]
+    measured = solution.located[solution.used < len(solution.dataset.configs)]
+    return {
+        "coordinates": solution.coordinates.stored,
         "kernel": {
-            "slope_variances": slope_variances.tolist(),
-            "sharpness": belief.sharpness.tolist(),
-            "variances": variances[: len(bends)].tolist(),
+            name: getattr(learnt.kernel, name).tolist() for name in ("slope_variances", "sharpness", "variances")
         },
-        "anchors": anchors.tolist(),
-        "noise": (variances[-1] / dataset.counts[kept]).tolist(),
-        "weights": np.linalg.solve(np.tensordot(variances, stack, 1), targets).tolist(),
-        "slopes": slopes.tolist(),
-        "run_variance": float(variances[-1]),
-        "degrees_of_freedom": 5.0,
-        "reach": [located.min(axis=0)[: linear[-1]].tolist(), located.max(axis=0)[: linear[-1]].tolist()],
+        "anchors": {
+            "numeric": anchors.T[: learnt.kernel.first_label].tolist(),
+            "labels": {name: [config[name] for config in configs] for name in solution.dataset.domain.labels},
+            "noise": (learnt.noise(readings) + trust.doubts).tolist(),
+        },
+        "slopes": learnt.slopes.tolist(),
+        "floors": learnt.floors,
+        "weights": {name: values.tolist() for name, values in weights.items()},
+        "run_variance": learnt.run_variance,
+        "noise_by_runtime": [part.tolist() for part in noise],
+        "widths": intervals.calibration(*solution.run_errors(*noise)),
+        "degrees_of_freedom": intervals.DEGREES_OF_FREEDOM,
+        "reach": intervals.reach(solution.coordinates, measured),
     }
-    return Fit(parameters, lambda: {"runs": len(dataset.runtimes_s), "configurations": len(located)})

@@ -6,42 +6,57 @@ import numpy as np
 
 from app.arrays import Floats
 
+# The first two terms: what sets one configuration apart from all others, and what all dimensions do together.
+LOCAL, JOINT = 0, 1
+
 
 @dataclass(frozen=True)
 class Kernel:
     """A plane with uncertain slopes, plus `c` Matérn 3/2 terms that bend it, over `f` coordinates."""
 
     first_label: int
-    # (f,) of each slope, and of the level.
+    # (f,)
     slope_variances: Floats
     # (c, f) what each term makes of a squared gap in each coordinate: 3 over its squared length scale.
     sharpness: Floats
     # (c,)
     variances: Floats
 
-    def bends(self, left: Floats, right: Floats) -> Floats:
-        """(n, m) the Matérn terms' covariance between (n, f) and (m, f) coordinates."""
-        summed: Floats = self.variances.dot(matern(self.sharpness.dot(gaps(left, right, self.first_label))))
-        return summed.reshape(len(left), len(right))
+    def gaps(self, left: Floats, right: Floats) -> Floats:
+        """(f, n * m) squared differences between (n, f) and (m, f). Two labels are the same, or one apart."""
+        squares: Floats = np.subtract(left.T[:, :, None], right.T[:, None], order="C").reshape(left.shape[1], -1)
+        squares *= squares
+        if self.first_label < len(squares):
+            np.minimum(squares[self.first_label :], 1.0, out=squares[self.first_label :])
+        return squares
+
+    def correlations(self, left: Floats, right: Floats) -> Floats:
+        """(c, n * m) by each Matérn term."""
+        return matern(self.sharpness.dot(self.gaps(left, right)))
 
     def between(self, left: Floats, right: Floats) -> Floats:
-        covariance: Floats = self.bends(left, right) + (left * self.slope_variances).dot(right.T)
+        """(n, m) covariances."""
+        covariance: Floats = (left * self.slope_variances).dot(right.T)
+        for rows in blocks(len(left), len(right) * len(self.variances)):
+            covariance[rows] += self.variances.dot(self.correlations(left[rows], right)).reshape(covariance[rows].shape)
         return covariance
 
-
-def gaps(left: Floats, right: Floats, first_label: int) -> Floats:
-    """(f, n * m) squared differences. Two labels are the same, or one apart."""
-    squares: Floats = np.subtract(left.T[:, :, None], right.T[:, None, :], order="C").reshape(left.shape[1], -1)
-    squares *= squares
-    if first_label < len(squares):
-        np.minimum(squares[first_label:], 1.0, out=squares[first_label:])
-    return squares
+    def variance(self, located: Floats) -> Floats:
+        """(n,) the diagonal of `between(located, located)`."""
+        variance: Floats = self.variances.sum() + np.square(located).dot(self.slope_variances)
+        return variance
 
 
 def matern(squares: Floats) -> Floats:
-    """Overwrites its argument."""
+    """From squared scaled distances, which it overwrites."""
     distances = np.sqrt(squares, out=squares)
-    decay = np.exp(np.negative(distances))
+    decay = np.negative(distances)
     distances += 1.0
-    distances *= decay
+    distances *= np.exp(decay, out=decay)
     return distances
+
+
+def blocks(rows: int, cells_per_row: int) -> list[slice]:
+    """Slices whose working arrays fit in the processor's cache."""
+    size = max(1, 50_000 // max(1, cells_per_row))
+    return [slice(start, start + size) for start in range(0, rows, size)]

@@ -9,49 +9,70 @@ from app.arrays import Floats
 from app.modeling.domain import Domain
 from app.modeling.forecast import Forecast
 from app.modeling.gp.coordinates import Coordinates
-from app.modeling.gp.kernel import Kernel
+from app.modeling.gp.kernel import Kernel, blocks
+from app.modeling.gp.readout import Readout
 from app.modeling.points import Points
 
-_BLOCK_CELLS = 60_000
+# No runtime is served as less than e to this power, so that it stays above zero however absurd the question.
+_SHORTEST_LOG = -300.0
 
 
 class GaussianProcess:
+    """The document holds the anchors and their weights. What is quadratic in them is worked out again on loading."""
+
     def __init__(self, parameters: Mapping[str, Any], domain: Domain) -> None:
         self._coordinates = Coordinates(parameters["coordinates"], domain)
         arrays = {name: np.array(values) for name, values in parameters["kernel"].items()}
-        self._kernel = kernel = Kernel(self._coordinates.first_label, **arrays)
-        self._anchors = anchors = np.array(parameters["anchors"])
-        self.run_variance: float = parameters["run_variance"]
+        self._kernel = Kernel(len(self._coordinates.numeric), **arrays)
+        self._anchors = _anchors(parameters, domain)
+        self._readout = Readout(parameters, self._kernel, self._anchors)
+        self._floors = [(each["column"], *np.array([each["knots"], each["values"]])) for each in parameters["floors"]]
+        self._widening = np.square(parameters["widths"])[:, None]
+        self._noise_knots, self._noise = np.array(parameters["noise_by_runtime"])
         self._degrees_of_freedom: float = parameters["degrees_of_freedom"]
-        self._weights, self._slopes = np.array(parameters["weights"]), np.array(parameters["slopes"])
-        self._whiten = np.linalg.inv(
-            np.linalg.cholesky(kernel.between(anchors, anchors) + np.diag(parameters["noise"]))
-        ).T
-        self._lowest, self._highest = np.array(parameters["reach"])
+        # What one run adds, on average, to the variance of the typical log runtime.
+        self.run_variance: float = parameters["run_variance"]
 
     def forecast(self, points: Points) -> Forecast:
-        size = max(1, _BLOCK_CELLS // (len(self._anchors) * len(self._kernel.variances)))
-        blocks = [self._moments(points[start : start + size]) for start in range(0, len(points) or 1, size)]
-        center, variance, stretch = np.concatenate(blocks, axis=1)
-        scales = np.sqrt(variance), np.sqrt(variance + self.run_variance)
-        return Forecast(np.maximum(center, -600), *scales, self._degrees_of_freedom, True, stretch)
+        center, variances = self._moments(points) if len(points) == 1 else self._moments_in_blocks(points)
+        scales = np.sqrt(variances + self._widening * np.interp(center, self._noise_knots, self._noise))
+        below = scales[0]
+        return Forecast(center, np.sqrt(variances[0]), below, self._degrees_of_freedom, True, scales[1] / below)
 
     def covariance(self, left: Points, right: Points) -> Floats:
         """(len(left), len(right)) of the typical log runtimes, given the runs. One run adds `run_variance`."""
-        a, b = self._coordinates.of(left), self._coordinates.of(right)
-        explained = [self._kernel.between(each, self._anchors).dot(self._whiten) for each in (a, b)]
-        covariance: Floats = self._kernel.between(a, b) - explained[0].dot(explained[1].T)
+        first, second = self._coordinates.of(left), self._coordinates.of(right)
+        explained = [self._kernel.between(each, self._anchors).dot(self._readout.whitening) for each in (first, second)]
+        covariance: Floats = self._kernel.between(first, second) - explained[0].dot(explained[1].T)
         return covariance
 
-    def _moments(self, points: Points) -> tuple[Floats, Floats, Floats]:
-        located, kernel = self._coordinates.of(points), self._kernel
-        similarity = kernel.between(located, self._anchors)
-        explained = similarity.dot(self._whiten)
-        variance = kernel.variances.sum() + (located**2).dot(kernel.slope_variances) - np.vecdot(explained, explained)
-        numeric = located[:, : len(self._lowest)]
-        beyond = np.maximum(np.maximum(numeric - self._highest, self._lowest - numeric), 0).max(axis=1, initial=0)
-        center = similarity.dot(self._weights) + located.dot(self._slopes)
-        return center, np.maximum(variance, 1e-8) + (0.12 * beyond) ** 2, 1 + 0.5 * np.minimum(beyond, 2)
+    def _moments(self, points: Points) -> tuple[Floats, Floats]:
+        """The typical log runtime (n,), and its variance (2, n) below and above."""
+        located = self._coordinates.of(points)
+        center, variances = self._readout.read(located)
+        for column, knots, values in self._floors:
+            center = center + np.interp(located[:, column], knots, values)
+        return np.maximum(center, _SHORTEST_LOG), variances
+
+    def _moments_in_blocks(self, points: Points) -> tuple[Floats, Floats]:
+        center, variances = np.empty(len(points)), np.empty((2, len(points)))
+        for rows in blocks(len(points), self._readout.basis.size):
+            center[rows], variances[:, rows] = self._moments(points[rows])
+        return center, variances
+
+
+def _anchors(parameters: Mapping[str, Any], domain: Domain) -> Floats:
+    """Labels are stored as text: the codes of machine types that never finished a run move with the catalogue."""
+    columns = list(parameters["anchors"]["numeric"])
+    for name, labels in domain.labels.items():
+        columns.append(label_codes(parameters["anchors"]["labels"][name], labels))
+    return np.array(columns, dtype=np.float64).T
+
+
+def label_codes(labels: list[str], known: list[str]) -> list[int]:
+    """Positions in `known`. Any other label gets a code of its own, which no query has."""
+    codes = {label: code for code, label in enumerate(known)}
+    return [codes.setdefault(label, len(codes)) for label in labels]
 
 
 def load(parameters: Mapping[str, Any], domain: Domain) -> GaussianProcess:

@@ -1,71 +1,84 @@
 """What is believed of a data job before any run: how it scales, and where its curve may bend."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from app.arrays import Floats
-from app.modeling.domain import Domain
-from app.modeling.gp.coordinates import Coordinates
-from app.modeling.points import RESOURCE_ROLES, Points
+from app.modeling.gp.coordinates import LEVEL, UNSIZED, Coordinates
+from app.modeling.gp.kernel import Kernel
+from app.modeling.points import RESOURCE_ROLES
 
-SLOPES = {
-    "nodes": (-0.7, 0.2),
-    "cores": (-0.55, 0.2),
-    "memory": (0, 0.15),
-    "size": (0.9, 0.2),
-    "total_cores": (0, 0.15),
+# Of log runtime on each coordinate.
+SLOPES = {"nodes": -0.7, "cores": -0.55, "size": 0.9}
+SLOPE_DEVIATIONS = {
+    "nodes": 0.3,
+    "cores": 0.3,
+    "memory": 0.15,
+    "size": 0.2,
+    "total_cores": 0.15,
+    "cores_per_size": 0.05,
+    "headroom": 0.05,
+    "parameter": 0.5,
+    UNSIZED: 0.25,
+    LEVEL: 3.0,
 }
+# Of log runtime, by term.
+DEVIATIONS = {
+    "local": 0.03,
+    "joint": 0.1,
+    "dimension": 0.15,
+    "total_cores": 0.05,
+    "headroom": 0.15,
+    "label": 0.35,
+    "sized_machine": 0.09,
+}
+# How far one goes along a coordinate before a term has changed its mind. Different labels are 1 apart.
+LENGTHS = {"local": 0.05, "joint": 2.0, "joint_label": 1.5, "dimension": 2.5, "headroom": 0.7, "other_label": 0.1}
 
 
 @dataclass(frozen=True)
 class Prior:
+    # (f,) the plane expected.
     slopes: Floats
-    slope_deviations: Floats
-    sharpness: Floats
-    deviations: Floats
+    kernel: Kernel
+    # (c,) whether a term is a bend, rather than an offset for each label. Jobs that bend one way tend to in others.
+    bends: Floats
 
 
-def lay_out(domain: Domain, points: Points) -> Coordinates:
-    dimensions = domain.dimensions
-    logs = np.ma.masked_invalid(np.log(points.resources))
-    has = {role for role in RESOURCE_ROLES if dimensions.named(role)}  # type: ignore[arg-type]
-    if dimensions.named("machine"):
-        has |= {role for role, count in zip(("cores", "memory"), logs.count(axis=0)[1:3], strict=True) if count}
-    weights: dict[str, dict[str, float]] = {role: {role: 1.0} for role in RESOURCE_ROLES if role in has}
-    if {"memory", "cores"} <= has and not dimensions.named("memory"):
-        weights["memory"]["cores"] = -1.0
-    if {"nodes", "cores"} <= has:
-        weights["total_cores"] = {"nodes": 1, "cores": 1}
-    if "size" in has and has & {"nodes", "cores"}:
-        weights["size_per_core"] = {"size": 1, "nodes": -1, "cores": -1}
-    if "memory" in has:
-        weights["headroom"] = {"nodes": 1, "memory": 1, "size": -1}
-    units = {}
-    for name, column in zip(domain.names, points.values.T, strict=True):
-        if dimensions.roles[name] == "parameter":
-            sizes = np.abs(column[np.abs(column) > 1e-30])
-            units[name] = float(sizes.min() / 20 if column.min() > 1e-30 else np.median(sizes) if len(sizes) else 1)
-            span = float(np.ptp(np.arcsinh(column / units[name])))
-            weights[f"parameter:{name}"] = {f"parameter:{name}": 1 / max(1, span / 2.5)}
-    numeric: dict[str, Any] = {name: {"weights": each, "center": 0.0} for name, each in weights.items()}
-    stored = {"numeric": numeric, "units": units, "usual": np.ma.filled(logs.mean(axis=0), 0.0).tolist()}
-    for each, center in zip(numeric.values(), Coordinates(stored, domain).of(points).mean(axis=0), strict=False):
-        each["center"] = float(center)
-    return Coordinates(stored, domain)
+def prior(coordinates: Coordinates, machine: str | None, all_sized: bool) -> Prior:
+    """`machine` names that dimension, and `all_sized` says whether the catalogue describes each type measured."""
+    names, machine = coordinates.names, f"label:{machine}"
+    slopes = SLOPES if "nodes" in names else SLOPES | {"cores": SLOPES["nodes"]}
+    bends = _bends(coordinates, machine)
+    offsets = [
+        (DEVIATIONS["sized_machine" if name == machine and all_sized else "label"], {name: LENGTHS["other_label"]})
+        for name in coordinates.labels
+    ]
+    kernel = Kernel(
+        len(coordinates.numeric),
+        np.square([SLOPE_DEVIATIONS.get(name.partition(":")[0], 0.0) for name in names]),
+        np.array([[3 / lengths.get(name, np.inf) ** 2 for name in names] for _, lengths in bends + offsets]),
+        np.square([deviation for deviation, _ in bends + offsets]),
+    )
+    expected = np.array([slopes.get(name, 0.0) for name in names])
+    return Prior(expected, kernel, np.repeat([1.0, 0.0], [len(bends), len(offsets)]))
 
 
-def prior(coordinates: Coordinates) -> Prior:
+def _bends(coordinates: Coordinates, machine: str) -> list[tuple[float, dict[str, float]]]:
+    """Each term's deviation, and its length scale in each coordinate that it heeds."""
     numeric, labels = coordinates.numeric, coordinates.labels
-    slopes = [SLOPES.get(name, (0, 0.6 if ":" in name else 0.05)) for name in numeric]
-    plain = [name for name in numeric if name in RESOURCE_ROLES or ":" in name]
-    terms = [(0.03, dict.fromkeys(plain, 0.002) | dict.fromkeys(labels, 0.01))]
-    terms += [(0.1, dict.fromkeys(plain, 2.0) | dict.fromkeys(labels, 1.5))]
-    terms += [(0.1, {name: 2.0}) for name in numeric if name != "headroom"]
-    terms += [(0.3, {name: 0.01}) for name in labels]
+    parameters = [name for name in numeric if name.startswith("parameter:")]
+    dimensions = [name for name in numeric if name in RESOURCE_ROLES] + parameters
+    # On the strains, what is special about the hardest configuration measured carries on to those harder still.
+    local = [name for name in numeric if name.startswith("strain:")] + parameters + labels
+    joint = dict.fromkeys(dimensions, LENGTHS["joint"]) | dict.fromkeys(labels, LENGTHS["joint_label"])
+    terms = [(DEVIATIONS["local"], dict.fromkeys(local, LENGTHS["local"])), (DEVIATIONS["joint"], joint)]
+    terms += [(DEVIATIONS["dimension"], {name: LENGTHS["dimension"]}) for name in dimensions]
+    if "total_cores" in numeric:
+        terms.append((DEVIATIONS["total_cores"], {"total_cores": LENGTHS["dimension"]}))
     if "headroom" in numeric:
-        terms += [(0.1, {"headroom": 1.0} | dict.fromkeys(labels, 1.5))]
-    sharpness = np.array([[3 / scales.get(name, np.inf) ** 2 for name in coordinates.names] for _, scales in terms])
-    means, deviations = np.array([*slopes, (0, 3), *[(0, 0)] * len(labels)]).T
-    return Prior(means, deviations, sharpness, np.array([deviation for deviation, _ in terms]))
+        # A job slows sharply once its data no longer fit in memory, and each category of job at its own point.
+        categories = {name: 3 * LENGTHS["other_label"] for name in labels if name != machine}
+        terms.append((DEVIATIONS["headroom"], {"headroom": LENGTHS["headroom"]} | categories))
+    return terms

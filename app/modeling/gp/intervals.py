@@ -1,0 +1,67 @@
+"""What the intervals allow for besides the process's own doubt: noise, distance from the data, and misfit."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from app.arrays import Floats, Ints
+from app.modeling.gp.coordinates import LEVEL, UNSIZED, Coordinates
+from app.modeling.gp.readings import Readings
+from app.modeling.points import RESOURCE_ROLES
+
+DEGREES_OF_FREEDOM = 5.0
+# Outside what was measured, deviations grow with the log distance. Surprises there are mostly slowdowns.
+DRIFT = {"faster": 0.08, "slower": 0.15}
+# With more input or fewer resources any step may meet a cliff, as when data outgrow the memory. So the variance above
+# grows in proportion to the distance, after a short ramp.
+CLIFF_VARIANCE, _RAMP = 0.35, 0.1
+# What the scales below and above the median are multiplied by, and how many configurations it takes for their own
+# leave-one-out errors to count as much.
+WIDTHS = {"below": 1.05, "above": 1.2}
+CALIBRATION_PRIOR = 20.0
+_LEVEL = 0.9
+# Of log noise on log runtime.
+_NOISE_SLOPE_DEVIATION = 0.4
+
+
+def reach(coordinates: Coordinates, located: Floats) -> list[dict[str, Any]]:
+    """Edges of the measured range: the variances added below and above, per squared distance beyond each."""
+    edges = []
+    for column, name in enumerate(coordinates.numeric):
+        if name in (LEVEL, UNSIZED, "headroom") or name.startswith("strain:"):
+            continue
+        harder = 1 if name == "size" or name.startswith("parameter:") else -1
+        for direction in (-1, 1):
+            edge = {"column": column, "direction": direction}
+            at = float((direction * located[:, column]).max())
+            cliff = CLIFF_VARIANCE / (2 * _RAMP) if direction == harder and name in RESOURCE_ROLES else 0.0
+            edges.append({**edge, "at": at, "variances": [DRIFT["faster"] ** 2, DRIFT["slower"] ** 2 + cliff]})
+            if cliff:
+                edges.append({**edge, "at": at + _RAMP, "variances": [0.0, -cliff]})
+    return edges
+
+
+def noise_by_runtime(readings: Readings, run_variance: float) -> tuple[Floats, Floats]:
+    """One run's variance at some log runtimes. Short runs often scatter more, for their length, than long ones."""
+    repeated = readings[np.flatnonzero(readings.runs > 1)]
+    if len(repeated.logs) < 2 or not repeated.scatter.any():
+        return np.zeros(1), np.array([run_variance])
+    own = repeated.scatter / (repeated.runs - 1)
+    middle = repeated.logs.mean()
+    # Configurations differ in noise for other reasons too, so many repeats of one say little more than a few.
+    weights, offsets = 1 / (2 / (repeated.runs - 1) + 1), repeated.logs - middle
+    relative = np.log(own / own.mean() + 0.02)
+    slope = (weights * offsets).dot(relative - relative.mean()) / (weights.dot(offsets**2) + _NOISE_SLOPE_DEVIATION**-2)
+    knots = np.linspace(repeated.logs.min(), repeated.logs.max() + 1e-9, 8)
+    return knots, run_variance * np.exp(slope * (knots - middle)) / np.exp(slope * offsets).mean()
+
+
+def calibration(errors: Floats, config_of_run: Ints) -> list[float]:
+    """What to multiply the scales below and above by, given each run's leave-one-out error over its scale."""
+    counts = np.bincount(config_of_run)
+    reached = np.quantile(np.abs(errors), _LEVEL, weights=1 / counts[config_of_run], method="inverted_cdf")
+    needed = np.clip(reached / stdtrit(DEGREES_OF_FREEDOM, (1 + _LEVEL) / 2), 0.5, 3.0)
+    configurations = np.count_nonzero(counts)
+    heard = configurations / (configurations + CALIBRATION_PRIOR)
+    return [float(width * needed**heard) for width in WIDTHS.values()]

@@ -1,0 +1,72 @@
+"""Learns the kernel, the floor and which readings to doubt, each in the light of the others."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from app.arrays import Floats
+from app.modeling.gp.coordinates import LEVEL, Coordinates
+from app.modeling.gp.evidence import LEAST_VARIANCE, Evidence
+from app.modeling.gp.floors import Floors
+from app.modeling.gp.kernel import Kernel
+from app.modeling.gp.prior import Prior
+from app.modeling.gp.readings import Readings
+from app.modeling.gp.trust import Trust, judge
+
+ROUNDS = 20
+# The kernel gets this many rounds to explain a reading before any is doubted.
+TRUSTING_ROUNDS = 2
+# How far each variance goes from its posterior mode to its mean.
+CAUTION = 0.5
+
+
+@dataclass(frozen=True)
+class Learnt:
+    kernel: Kernel
+    run_variance: float
+    # The curve expected before the kernel bends it: a plane (f,) and the floors' tables.
+    slopes: Floats
+    floors: list[dict[str, Any]]
+    trust: Trust
+
+    def trend(self, located: Floats) -> Floats:
+        floors = (np.interp(located[:, each["column"]], each["knots"], each["values"]) for each in self.floors)
+        trend: Floats = located.dot(self.slopes) + sum(floors)
+        return trend
+
+    def noise(self, readings: Readings) -> Floats:
+        return self.run_variance * readings.shares + LEAST_VARIANCE
+
+
+def learn(coordinates: Coordinates, prior: Prior, anchors: Floats, readings: Readings) -> Learnt:
+    evidence, floors = Evidence(prior, anchors, readings), Floors(coordinates, anchors, prior.slopes)
+    slopes = prior.slopes.copy()
+    slopes[coordinates.names.index(LEVEL)] = np.median(readings.logs - anchors.dot(slopes))
+    plane, sizes = anchors.dot(slopes), evidence.start()
+    trust = Trust(readings.logs, np.where(readings.bounded, 1.0, 0.0))
+    for round_ in range(ROUNDS):
+        precision = invert(evidence.covariance(sizes) + np.diag(trust.doubts))
+        chances = floors.weigh(trust.logs - plane, precision)
+        weights = precision.dot(trust.logs - plane - chances.dot(floors.curves))
+        step, curvature = evidence.step(sizes, precision, weights)
+        sizes += step
+        if round_ >= TRUSTING_ROUNDS:
+            trust = trust.toward(judge(readings.logs, readings.bounded, *leave_one_out(trust, precision, weights)))
+    kernel, run_variance = evidence.kernel(sizes, CAUTION * np.linalg.inv(curvature).diagonal() / 2)
+    tilt, tables = floors.average(chances)
+    return Learnt(kernel, run_variance, slopes + tilt, tables, trust)
+
+
+def leave_one_out(trust: Trust, precision: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """What the others expect of each reading, and the variance of that, with the reading's ordinary noise."""
+    variances = 1 / precision.diagonal()
+    return trust.logs - weights * variances, np.maximum(variances - trust.doubts, LEAST_VARIANCE)
+
+
+def invert(covariance: Floats) -> Floats:
+    """By Cholesky's factor, in a third of the time of a general inverse."""
+    root, _ = lapack.dtrtri(np.linalg.cholesky(covariance), lower=True)
+    precision: Floats = root.T.dot(root)
+    return precision

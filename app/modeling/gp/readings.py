@@ -1,0 +1,88 @@
+"""One reading for each configuration: the median of its log runtimes, or a lower bound on that."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from app.arrays import Floats, Ints, Mask
+from app.modeling.dataset import Dataset
+
+# This many runs that agree are no accident.
+_CONFIRMING_RUNS = 3
+# A run counts towards the scatter as if it lay no more than this many deviations out.
+_WILD = 3.0
+# A configuration's own scatter is weighed against the pooled one as if that came from this many repeats.
+_POOLED_REPEATS = 4
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Arrays are (m,)."""
+
+    logs: Floats
+    runs: Ints
+    # Where timed-out runs hide the median, which is then at least `logs`.
+    bounded: Mask
+    # Where the reading stands even if its neighbours disagree.
+    confirmed: Mask
+    # Squares about the median, summed.
+    scatter: Floats
+    # The reading's variance over that of an average run.
+    shares: Floats
+
+    def __getitem__(self, rows: Ints) -> "Readings":
+        return Readings(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def repeats(self) -> int:
+        return int((self.runs - 1).sum())
+
+
+def with_timeouts(dataset: Dataset) -> tuple[Dataset, Mask]:
+    """Appends the timed-out runs at their bounds, and any configurations that only they have; says which they are.
+
+    A run stopped before its configuration's median says next to nothing, and is left out.
+    """
+    keys = {tuple(config.values()): row for row, config in enumerate(dataset.configs)} if dataset.timed_out else {}
+    configs, rows, stopped = list(dataset.configs), [], []
+    for run in dataset.timed_out:
+        row = keys.setdefault(tuple(run.config.values()), len(configs))
+        if row == len(configs):
+            configs.append(run.config)
+        if row >= len(dataset.configs) or run.runtime_s >= dataset.medians_s[row]:
+            rows.append(row)
+            stopped.append(run)
+    merged = replace(
+        dataset,
+        configs=configs,
+        config_of_run=np.append(dataset.config_of_run, rows).astype(np.intp),
+        runtimes_s=np.append(dataset.runtimes_s, [run.runtime_s for run in stopped]),
+        run_ids=[*dataset.run_ids, *(run.id for run in stopped)],
+    )
+    return merged, np.arange(len(merged.runtimes_s)) >= len(dataset.runtimes_s)
+
+
+def read(runs: Dataset, stopped: Mask) -> Readings:
+    """From what `with_timeouts` gives."""
+    rows, counts, logs = runs.config_of_run, runs.counts, np.log(runs.runtimes_s)
+    timeouts = np.bincount(rows[stopped], minlength=len(counts))
+    medians = replace(runs, runtimes_s=logs).medians_s
+    # Where no run ended, the longest wait says most.
+    np.maximum.at(medians, rows[(unended := (timeouts == counts)[rows])], logs[unended])
+    sizes = np.where(timeouts == counts, 1, counts)
+    scatter, pooled = _scatter(np.where(unended, 0.0, np.square(logs - medians[rows])), rows, int((sizes - 1).sum()))
+    own = (_POOLED_REPEATS + scatter / pooled) / (_POOLED_REPEATS + sizes - 1)
+    # A median of three or more is somewhat noisier than their mean.
+    shares = own * np.where(sizes > 2, 1.3, 1.0) / sizes
+    confirmed = (counts >= _CONFIRMING_RUNS) | (2 * timeouts > counts)
+    return Readings(medians, sizes, 2 * timeouts >= counts, confirmed, scatter, shares)
+
+
+def _scatter(squares: Floats, rows: Ints, repeats: int) -> tuple[Floats, float]:
+    """By configuration, and pooled for one run. Starting from the median keeps wild runs from hiding each other."""
+    varied = squares[squares > 0]
+    pooled = 4 * float(np.median(varied)) if len(varied) else 0.0
+    for _ in range(4):
+        tamed = np.minimum(squares, _WILD**2 * pooled)
+        pooled = float(tamed.sum()) / max(repeats, 1)
+    return np.bincount(rows, tamed).astype(np.float64), max(pooled, 1e-12)

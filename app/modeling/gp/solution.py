@@ -1,0 +1,38 @@
+"""A finished fit, from which both the model's document and its diagnostics are written."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.arrays import Floats, Ints, Mask
+from app.modeling.dataset import Dataset
+from app.modeling.gp.coordinates import Coordinates
+from app.modeling.gp.learning import Learnt
+from app.modeling.gp.posterior import Posterior
+from app.modeling.gp.readings import Readings
+
+
+@dataclass(frozen=True)
+class Solution:
+    dataset: Dataset
+    # The same with its timed-out runs, which are the `stopped` ones.
+    runs: Dataset
+    stopped: Mask
+    coordinates: Coordinates
+    # (m,) the configurations of `runs` that were fitted, in order. What follows has a row for each.
+    used: Ints
+    located: Floats
+    readings: Readings
+    # The rows that carry the curve.
+    anchors: Ints
+    learnt: Learnt
+    posterior: Posterior
+
+    def run_errors(self, knots: Floats, noise: Floats) -> tuple[Floats, Ints]:
+        """Each successful run's leave-one-out error over its scale, and its row. `noise` is by log runtime."""
+        counted = np.isin(self.runs.config_of_run, self.used) & ~self.stopped
+        rows = np.searchsorted(self.used, self.runs.config_of_run[counted])
+        expected = self.posterior.expected
+        typical = np.maximum(self.posterior.variances - self.learnt.noise(self.readings), 0)
+        scales = np.sqrt(typical + np.interp(expected, knots, noise))
+        return (np.log(self.runs.runtimes_s[counted]) - expected[rows]) / scales[rows], rows
