@@ -15,6 +15,8 @@ UNCALIBRATED = 0.35
 _NOISE, _MISFIT = 0.12, 0.08
 # Each of those two counts as this many observations.
 _PRIOR_COUNT = 2
+# A held-out error has the noise of its own median, and about half as much from the medians fitted to.
+_NOISE_IN_FIT, _LEAST_MISFIT = 1.5, 0.1
 _FEWEST_DEGREES_OF_FREEDOM, _MOST_DEGREES_OF_FREEDOM = 4, 30
 # Doubt added for each unit of a numeric feature outside the measured range.
 _REACH = 0.15
@@ -54,10 +56,12 @@ def _variances(dataset: Dataset, errors: Floats) -> tuple[float, float, Floats]:
     noise = _variance(deviations, _NOISE)
     shares = np.where(counts > 2, _HALF_PI, 1) / counts
     held_out = _variance(errors, np.sqrt(_MISFIT**2 + noise * shares.mean()))
-    if len(errors):
-        # Held-out errors include their share of the noise, which therefore cannot be larger.
-        noise = _variance(deviations, min(_NOISE, np.sqrt(0.75 * held_out / shares.mean())))
-    return noise, max(held_out - noise * shares.mean(), held_out / 4), noise * shares
+    if not len(errors):
+        return noise, _MISFIT**2, noise * shares
+    # Noise is in the held-out errors, which bounds it, and the rest of them is misfit.
+    explained = _NOISE_IN_FIT * shares.mean()
+    noise = _variance(deviations, min(_NOISE, np.sqrt(held_out / explained)))
+    return noise, max(held_out - noise * explained, _LEAST_MISFIT * held_out), noise * shares
 
 
 def _deviations_of_repeats(dataset: Dataset) -> Floats:
