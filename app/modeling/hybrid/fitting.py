@@ -4,7 +4,7 @@ from functools import partial
 
 from app.errors import CannotTrain
 from app.modeling.dataset import Dataset
-from app.modeling.hybrid.calibration import DEFAULT_RUN_WEIGHT, curve_s, merged, simulated_curve, simulated_only
+from app.modeling.hybrid.calibration import DEFAULT_RUN_WEIGHT, OwnSimulations, merged, simulated_curve, simulated_only
 from app.modeling.hybrid.diagnostics import diagnose
 from app.modeling.hybrid.options import Options
 from app.modeling.hybrid.published import nearest_s, seeded
@@ -34,8 +34,9 @@ def fit(dataset: Dataset, options: Options, seed: int) -> Fit:
         sources = seeded(Sources.of(dataset, usual), resource_logs(points, usual), every, options)
         learnt, simulate = follow_paper(sources, options, seed), partial(nearest_s, every)
     else:
-        curve, run_weight = simulated_curve(in_use, points, usual), options.run_weight or DEFAULT_RUN_WEIGHT
-        knowledge = merged(dataset, usual, run_weight) if dataset.configs else simulated_only(in_use, curve)
-        learnt, simulate = correct(dataset, knowledge, curve, usual, options, seed), partial(curve_s, curve)
+        own = OwnSimulations.of(dataset, usual)
+        curve, run_weight = simulated_curve(in_use, points, usual, own.bias), options.run_weight or DEFAULT_RUN_WEIGHT
+        knowledge = merged(dataset, own, run_weight) if dataset.configs else simulated_only(in_use)
+        learnt, simulate = correct(dataset, knowledge, curve, usual, options, seed), in_use.curve_s
     parameters = {**learnt.parameters, "uncalibrated": not dataset.configs}
     return Fit(parameters, partial(diagnose, dataset, learnt, in_use, usual, simulate))

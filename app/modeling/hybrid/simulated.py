@@ -48,6 +48,10 @@ class Simulated:
     def scaling(self) -> Scaling:
         return self._remembered("scaling", scaling)
 
+    def curve_s(self, logs: Floats) -> Floats:
+        """Read off the scaling curve, for each row of resource features."""
+        return self.scaling().runtime_s(np.exp(logs[:, CORES_PER_SIZE] - self.at_one_slot))
+
     def runtime_s(self, cores_per_size: float) -> float:
         """Simulated on the nearest whole number of slots."""
         share = float(np.exp(cores_per_size - self.at_one_slot))

@@ -75,6 +75,17 @@ def test_runs_that_their_own_tasks_do_not_explain_count_for_less():
     assert one.runtime(vms=16, input=6) > 1.2 * simulated_s(16)
 
 
+def test_waiting_that_a_runs_profile_counts_as_task_time_is_discounted():
+    waiting = map_reduce(slots=40)
+    waiting["stages"][1] |= {"mean_s": 25, "max_s": 130}
+    runs = [(PROFILED, simulated_s(10))]
+    own = Version(replace(dataset_of(ROLES, runs), profiles=[Profiled(PROFILED, waiting)]), "hybrid")
+    only_scaled = Version(described(runs, waiting), "hybrid")
+    assert own.runtime(**PROFILED) == pytest.approx(simulated_s(10), rel=0.02)
+    errors = [abs(each.runtime(vms=2, input=6) / simulated_s(2) - 1) for each in (own, only_scaled)]
+    assert errors[0] < 0.6 * errors[1]
+
+
 def test_the_newest_runs_profile_comes_before_the_described_one():
     dataset = described([(PROFILED, 100)])
     version = Version(replace(dataset, profiles=[Profiled(PROFILED, job(stage(mean_s=100)))]), "hybrid")
