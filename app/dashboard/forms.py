@@ -62,7 +62,7 @@ def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[C
         else:
             numbers = sorted({value for config, _ in survey if isinstance(value := config.get(name), float)})
             suggested = [phrases.value(each) for each in numbers[:: len(numbers) // _MAX_SUGGESTED + 1]]
-            measured = " to ".join(dict.fromkeys(map(phrases.value, span or ())))
+            measured = " to ".join(dict.fromkeys(map(phrases.value, span or ()))) if survey else ""
         made.append(Control(name, _ROLES[role], texts.get(name, ""), is_label, suggested, measured))
     # A label takes a whole row of the form, and numbers pair up after them.
     return sorted(made, key=lambda control: not control.is_label)

@@ -1,13 +1,14 @@
 """Each kind's diagnostics, as the points and figures of its page."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from app.dashboard.charts import assumptions, fit, learning
 from app.dashboard.charts.figure import Figure
 from app.dashboard.charts.fit import Point
 from app.modeling.dimensions import Dimensions
+from app.phrases import percent
 from app.planning.scope import RESOURCES
 
 Diagnostics = Mapping[str, Any]
@@ -17,12 +18,31 @@ _COOKS_LIMITS = {"above_0.5": "0.5", "above_4_means": "4 × mean"}
 
 @dataclass(frozen=True)
 class Report:
-    points: list[Point] = field(default_factory=list)
-    figures: dict[str, Figure | None] = field(default_factory=dict)
+    points: list[Point]
+    figures: dict[str, Figure | None]
+    # How the points' predictions were made, without which two kinds' figures cannot be compared.
+    basis: str = "On the configurations it was fitted to."
 
 
 def read_report(kind: str, diagnostics: Diagnostics, dimensions: Dimensions) -> Report:
-    return _READERS[kind](diagnostics, dimensions) if kind in _READERS else Report()
+    return _READERS[kind](diagnostics, dimensions) if kind in _READERS else Report([], {})
+
+
+def _gp(diagnostics: Diagnostics, _: Dimensions) -> Report:
+    points = [
+        Point(
+            each["config"],
+            each["measured_s"],
+            each["predicted_s"],
+            residual=each["standardised_residual"],
+            flag=f"Given a weight of {percent(each['weight'])}" if each["flags"] else "",
+            runs=each["runs"],
+            run_ids=each["run_ids"],
+        )
+        for each in diagnostics["points"]
+    ]
+    figures = {"predicted": fit.against_measured(points), "residuals": fit.residuals(points)}
+    return Report(points, dict(figures), "Each configuration is predicted from the others.")
 
 
 def _mlr(diagnostics: Diagnostics, _: Dimensions) -> Report:
@@ -68,4 +88,9 @@ def _learner(diagnostics: Diagnostics, dimensions: Dimensions) -> Report:
     return Report(points, figures)
 
 
-_READERS: dict[str, Callable[[Diagnostics, Dimensions], Report]] = {"mlr": _mlr, "hybrid": _learner, "svr": _learner}
+_READERS: dict[str, Callable[[Diagnostics, Dimensions], Report]] = {
+    "gp": _gp,
+    "mlr": _mlr,
+    "hybrid": _learner,
+    "svr": _learner,
+}

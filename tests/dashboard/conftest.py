@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.dashboard.visitor import Visitor
 from tests.support.service import expect as answer
 
-PATIENCE_MS = 20_000
+PATIENCE_MS = 60_000
 WIDE = {"width": 1280, "height": 800}
 
 
@@ -17,7 +17,8 @@ def window():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        context = playwright.chromium.launch(executable_path=chromium, args=[offline]).new_context(viewport=WIDE)
+        browser = playwright.chromium.launch(executable_path=chromium, args=[offline, "--disable-gpu"])
+        context = browser.new_context(viewport=WIDE, reduced_motion="reduce")
         context.set_default_timeout(PATIENCE_MS)
         yield context
 

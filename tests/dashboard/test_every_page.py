@@ -28,7 +28,8 @@ def test_markup_stays_text_and_no_page_is_wider_than_a_phone(visitor, sqlite_ser
         for n, run in enumerate(scaling_runs(nodes=(1, 2, 4)))
     ]
     failed = {"config": {"vms": 1, "job": LABELS[0]}, "status": "failed", "failure_reason": LABELS[2]}
-    path = sqlite_service.declare({"vms": "nodes", "job": "category"}, [*runs, failed])
+    stopped = {"config": {"vms": 1, "job": LABELS[1]}, "status": "timed_out", "runtime_s": 9000}
+    path = sqlite_service.declare({"vms": "nodes", "job": "category"}, [*runs, failed, stopped])
     sqlite_service.train(path)
     visitor.page.set_viewport_size({"width": 360, "height": 740})
     for page in ("/", "/import", "/docs", *pages(sqlite_service, path)):

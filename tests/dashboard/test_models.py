@@ -28,6 +28,14 @@ def test_an_mlr_version_shows_the_formula_and_the_thesiss_figures(visitor, kmean
     assert visitor.traces("Spread")[None]["y"] == [row["spread"] for row in diagnostics["spread"]["configurations"]]
 
 
+def test_a_gp_version_says_what_moves_the_runtime(visitor, kmeans, api):
+    visitor.open(f"{kmeans}/models/1")
+    diagnostics = api(f"{kmeans}/models/1/diagnostics")
+    expect(visitor.page.get_by_role("rowheader")).to_have_text([effect["text"] for effect in diagnostics["effects"]])
+    drawn = visitor.traces("Predicted against measured")["Configurations"]
+    assert drawn["y"] == [point["predicted_s"] for point in diagnostics["points"] if not point["flags"]]
+
+
 def test_a_hybrid_version_shows_the_simulation_from_before_the_first_run(visitor, sqlite_service, api):
     path = sqlite_service.declare({"vms": "nodes"})
     profile = {"slots": 4, "stages": [{"name": "map", "tasks": 96, "mean_s": 30, "max_s": 40}]}

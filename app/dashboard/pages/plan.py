@@ -88,6 +88,9 @@ async def show_suggestions(context: Reader, name: str, request: Request) -> Resp
 def _usual_job(domain: Domain, survey: Survey, objective: str | None) -> dict[str, str]:
     """Values for the dimensions that describe the job, which the search does not range over by itself."""
     searched = (*RESOURCES, "size") if objective == "size" else RESOURCES
+    if not survey:
+        # A model from a profile alone has no measured values to range over.
+        searched = ()
     start = what_if.starting_config(domain, survey, what_if.first_dimension(domain))
     roles = domain.dimensions.roles
     return {name: phrases.value(v).replace(",", "\\,") for name, v in start.items() if roles[name] not in searched}
