@@ -35,9 +35,12 @@ class HeldOut:
     def error(self) -> float:
         return float(self.errors.mean())
 
+    @property
+    def coverage(self) -> float:
+        return float(self.held.sum() / self.runs.sum())
+
     def to_json(self) -> dict[str, Any]:
-        coverage = float(self.held.sum() / self.runs.sum())
-        return {"error": self.error, "coverage": coverage, "level": LEVEL, "configurations": len(self.errors)}
+        return {"error": self.error, "coverage": self.coverage, "level": LEVEL, "configurations": len(self.errors)}
 
 
 def hold_out(dataset: Dataset, fit: Callable[[Dataset], Model], seed: int) -> HeldOut | None:
@@ -55,6 +58,15 @@ def hold_out_largest(dataset: Dataset, fit: Callable[[Dataset], Model]) -> dict[
     axes = {"larger_clusters": points.nodes if named("nodes") else points.cores, "larger_inputs": points.size}
     scored = {name: _score(dataset, _largest(values), fit) for name, values in axes.items()}
     return {name: result for name, result in scored.items() if result}
+
+
+def shortfall(dataset: Dataset, model: Model) -> float:
+    """The mean share by which `model` promises less than the timed-out runs had already taken."""
+    if not dataset.timed_out:
+        return 0.0
+    points = dataset.domain.encode([run.config for run in dataset.timed_out], pool_unseen=True)
+    shares = np.nan_to_num(model.forecast(points).runtime_s) / [run.runtime_s for run in dataset.timed_out]
+    return float(np.maximum(1 - shares, 0).mean())
 
 
 def folds(count: int, seed: int) -> list[Ints]:

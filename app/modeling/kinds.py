@@ -21,6 +21,7 @@ from app.modeling.points import Points
 
 AUTO = "auto"
 
+# `auto` serves the first that applies, unless another clearly beats it.
 KINDS = {
     "gp": "app.modeling.gp",
     "mlr": "app.modeling.mlr",

@@ -9,10 +9,24 @@ from app.modeling.dimensions import REPEATABLE_ROLES, Role
 _NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
 _COUNTING_WORDS = {"n", "nr", "num", "number", "no", "of", "count", "total", "spark"}
 _NODE_WORDS = {"node", "vm", "machine", "worker", "executor", "instance", "host", "server", "taskmanager"}
-_CORE_WORDS = {"core", "cpu", "vcpu", "vcore", "ncpu", "thread", "process", "proc", "nproc", "parallelism", "slot"}
+_CORE_WORDS = {
+    "core",
+    "cpu",
+    "vcpu",
+    "vcore",
+    "ncore",
+    "ncpu",
+    "thread",
+    "process",
+    "proc",
+    "nproc",
+    "parallelism",
+    "slot",
+}
 _MEMORY_WORDS = {"ram", "mem", "memory"}
 _DATA_WORDS = {"input", "data", "dataset", "row", "record"}
 _SIZE_WORDS = {"size", "byte", "kb", "mb", "gb", "tb", "kib", "mib", "gib", "tib", "file", "problem"}
+_SHARE_WORDS = {"fraction", "scale", "factor"}
 _MACHINE_WORDS = {"machine", "instance", "vm", "node", "worker", "type", "flavor", "flavour", "sku"}
 
 
@@ -63,7 +77,8 @@ def _number_role(words: set[str]) -> Role:
         return "cores"
     if (words and words <= _NODE_WORDS) or words in ({"cluster", "size"}, {"scale", "out"}, {"scaleout"}, {"nnode"}):
         return "nodes"
-    if words and words <= _DATA_WORDS | _SIZE_WORDS:
+    is_share = words & _DATA_WORDS and words <= _DATA_WORDS | _SIZE_WORDS | _SHARE_WORDS
+    if is_share or words == {"scale", "factor"} or (words and words <= _DATA_WORDS | _SIZE_WORDS):
         return "size"
     return "parameter"
 

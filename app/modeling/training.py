@@ -1,14 +1,14 @@
 """One training: from a data set to the versions to store."""
 
 import logging
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from app.errors import CannotTrain
+from app.modeling.choosing import AT_RANDOM, Record, choose
 from app.modeling.dataset import Dataset
-from app.modeling.evaluation import hold_out
+from app.modeling.evaluation import hold_out, hold_out_largest, shortfall
 from app.modeling.kinds import AUTO, KINDS, Model, fit, load_model, options_type
 from app.modeling.predictor import FORMAT
 
@@ -34,22 +34,23 @@ class Trained:
 def train(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int) -> Trained:
     """Raises `CannotTrain` if the data support no model."""
     options_type(kind).model_validate(options)
-    candidates: list[Candidate] = []
+    results: list[tuple[Candidate, Record]] = []
     failures: list[Exception] = []
     for each in KINDS if kind == AUTO else [kind]:
         try:
-            candidates.append(_train_kind(dataset, each, options, seed))
+            results.append(_train_kind(dataset, each, options, seed))
         except CannotTrain as refusal:
             failures.append(refusal)
         except Exception as fault:
             logger.exception("Training %s failed", each)
             failures.append(fault)
-    if not candidates:
+    if not results:
         raise _overall(failures)
-    return _choose(candidates)
+    candidates, records = zip(*results, strict=True)
+    return Trained(list(candidates), *choose(records))
 
 
-def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int) -> Candidate:
+def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int) -> tuple[Candidate, Record]:
     checked = options_type(kind).model_validate(options)
 
     def refit(shown: Dataset) -> Model:
@@ -57,6 +58,7 @@ def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: i
 
     fitted = fit(kind, dataset, checked, seed)
     held_out = hold_out(dataset, refit, seed)
+    largest = hold_out_largest(dataset, refit) if held_out else {}
     document = {
         "format": FORMAT,
         "kind": kind,
@@ -64,23 +66,14 @@ def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: i
         "seed": seed,
         "domain": dataset.domain.to_json(),
         "parameters": fitted.parameters,
-        "scores": held_out.to_json() if held_out else None,
+        "scores": held_out and held_out.to_json() | {name: each.to_json() for name, each in largest.items()},
     }
-    return Candidate(document, fitted.diagnose())
+    missed = shortfall(dataset, load_model(kind, fitted.parameters, dataset.domain))
+    record = Record(kind, {AT_RANDOM: held_out, **largest} if held_out else {}, missed)
+    return Candidate(document, fitted.diagnose()), record
 
 
 def _overall(failures: list[Exception]) -> Exception:
     """A fault is not passed off as a lack of data."""
     faults = [failure for failure in failures if not isinstance(failure, CannotTrain)]
     return faults[0] if faults else CannotTrain(" ".join(dict.fromkeys(map(str, failures))))
-
-
-def _choose(candidates: list[Candidate]) -> Trained:
-    errors = [scores["error"] if (scores := each.document["scores"]) else math.inf for each in candidates]
-    best = errors.index(min(errors))
-    kind = candidates[best].document["kind"]
-    if len(candidates) == 1:
-        return Trained(candidates, best, f"{kind} was the only kind trained")
-    if math.isinf(errors[best]):
-        return Trained(candidates, best, f"{kind} comes first where there are too few configurations to compare kinds")
-    return Trained(candidates, best, f"{kind} had the lowest held-out error, {errors[best]:.1%}")

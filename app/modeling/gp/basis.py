@@ -10,7 +10,8 @@ class Basis:
     """`k` bumps. Anchors that a term cannot tell apart share one, so a term on one dimension has only a few."""
 
     def __init__(self, kernel: Kernel, anchors: Floats) -> None:
-        centers, sharpness, bumps = [], [], []
+        centers: list[Floats] = []
+        sharpness, bumps = [], []
         for term in kernel.sharpness:
             distinct, shared = np.unique(anchors * (term > 0), axis=0, return_inverse=True)
             bumps.append(shared.ravel() + len(centers))

@@ -51,4 +51,5 @@ class Coordinates:
         if self.labels:
             located[:, len(self.numeric) :] = points.values.take(self._label_columns, axis=1)
         located += self._shifts
-        return np.minimum(located, self._caps, out=located)
+        np.minimum(located, self._caps, out=located)
+        return located

@@ -77,7 +77,7 @@ class Evidence:
         traces = np.concatenate(
             [
                 self._terms.dot(precision.ravel()),
-                np.vecdot(precision.dot(self._planes), self._planes, axis=0),
+                (precision.dot(self._planes) * self._planes).sum(axis=0),
                 [self._shares.dot(precision.diagonal())],
                 bent.dot(precision.ravel()),
             ]

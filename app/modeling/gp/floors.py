@@ -60,4 +60,4 @@ def _curves(cores: Floats) -> Floats:
     """(knees * sharpnesses, n), each zero at zero and with a slope that goes from -1 to 0."""
     short = _KNEES[:, None] - np.append(cores, 0.0)
     curves = np.vstack([np.logaddexp(0, sharpness * short) / sharpness for sharpness in SHARPNESS])
-    return curves[:, :-1] - curves[:, -1:]
+    return np.asarray(curves[:, :-1] - curves[:, -1:])

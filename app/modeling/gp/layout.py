@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from app.arrays import Floats
+from app.arrays import Floats, Ints
 from app.modeling.domain import Domain
 from app.modeling.gp.coordinates import LEVEL, UNSIZED, Coordinates
 from app.modeling.points import RESOURCE_ROLES, Points
@@ -38,7 +38,7 @@ def lay_out(domain: Domain, points: Points) -> Coordinates:
     return Coordinates(stored, domain)
 
 
-def _resources(domain: Domain, known: Floats) -> Weights:
+def _resources(domain: Domain, known: Ints) -> Weights:
     """Those that the workload has, and what they add up to. `known` counts the points that have each."""
     declared = set(domain.dimensions.roles.values())
     sized = {"cores", "memory"} if "machine" in declared else set()

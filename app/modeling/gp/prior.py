@@ -10,7 +10,7 @@ from app.modeling.gp.kernel import Kernel
 from app.modeling.points import RESOURCE_ROLES
 
 # Of log runtime on each coordinate.
-SLOPES = {"nodes": -0.7, "cores": -0.55, "size": 0.9}
+SLOPES = {"nodes": -0.7, "cores": -0.55, "size": 1.0}
 SLOPE_DEVIATIONS = {
     "nodes": 0.3,
     "cores": 0.3,
@@ -27,7 +27,11 @@ SLOPE_DEVIATIONS = {
 DEVIATIONS = {
     "local": 0.03,
     "joint": 0.1,
-    "dimension": 0.15,
+    "nodes": 0.15,
+    "cores": 0.15,
+    "memory": 0.15,
+    "size": 0.15,
+    "parameter": 0.15,
     "total_cores": 0.05,
     "headroom": 0.15,
     "label": 0.35,
@@ -74,7 +78,7 @@ def _bends(coordinates: Coordinates, machine: str) -> list[tuple[float, dict[str
     local = [name for name in numeric if name.startswith("strain:")] + parameters + labels
     joint = dict.fromkeys(dimensions, LENGTHS["joint"]) | dict.fromkeys(labels, LENGTHS["joint_label"])
     terms = [(DEVIATIONS["local"], dict.fromkeys(local, LENGTHS["local"])), (DEVIATIONS["joint"], joint)]
-    terms += [(DEVIATIONS["dimension"], {name: LENGTHS["dimension"]}) for name in dimensions]
+    terms += [(DEVIATIONS[name.partition(":")[0]], {name: LENGTHS["dimension"]}) for name in dimensions]
     if "total_cores" in numeric:
         terms.append((DEVIATIONS["total_cores"], {"total_cores": LENGTHS["dimension"]}))
     if "headroom" in numeric:

@@ -40,10 +40,10 @@ def judge(logs: Floats, bounded: Mask, expected: Floats, variances: Floats) -> T
         scores[:, bounded], pulls[:, bounded], precisions[:, bounded] = _above(surprises[bounded], spreads[:, bounded])
     chances *= np.exp(scores - scores.max(axis=0))
     chances /= chances.sum(axis=0)
-    precision = np.vecdot(chances, precisions, axis=0)
+    precision = (chances * precisions).sum(axis=0)
     # A bound far below the curve says nothing. Its doubt is capped so that it can be heard again in the next round.
     precision = np.where(bounded, np.maximum(precision, 1e-3 / variances), precision)
-    return Trust(expected + np.vecdot(chances, pulls, axis=0) / precision, np.maximum(1 / precision - variances, 0))
+    return Trust(expected + (chances * pulls).sum(axis=0) / precision, np.maximum(1 / precision - variances, 0))
 
 
 def _above(surprises: Floats, spreads: Floats) -> tuple[Floats, Floats, Floats]:
