@@ -55,7 +55,7 @@ def _measure(service: Service, page: str) -> tuple[float, int]:
         return service.client.get(page).raise_for_status().content
 
     size = len(fetch())
-    return best_time_s(fetch, repeats=3, clock=time.perf_counter), size
+    return best_time_s(fetch, repeats=5, clock=time.perf_counter), size
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from tests.support.service import EXAMPLES, Service
@@ -46,10 +48,15 @@ def test_a_refused_file_is_read_again_with_the_option_that_the_refusal_names(vis
 
 
 def test_a_file_of_several_jobs_becomes_several_workloads(visitor, sqlite_service, api):
+    visitor.allow(422)
+    jobs = [
+        "1|upload-a|COMPLETED|00:01:30|1|4",
+        "2|upload-b|COMPLETED|00:00:45|2|8",
+        "3|upload-b|COMPLETED|00:00:25|4|16",
+    ]
     visitor.open("/import")
-    choose(visitor, "jobs.csv", "team_job,vms,runtime_s\nupload-a,1,90\nupload-b,2,45\nupload-b,4,25\n")
-    visitor.page.get_by_text("How to read it").click()
-    visitor.fill(group_by="team_job")
+    choose(visitor, "sacct.txt", "\n".join(["JobID|JobName|State|Elapsed|NNodes|NCPUS", *jobs]))
+    visitor.button(re.compile("Make one workload for each")).click()
     visitor.button("Import 3 runs").click()
     expect(visitor.page.locator("#outcome")).to_contain_text("Stored 3 new runs")
     for name, runs in (("upload-a", 1), ("upload-b", 2)):
