@@ -34,7 +34,8 @@ class OwnSimulations:
     @classmethod
     def of(cls, dataset: Dataset, usual: list[float]) -> "OwnSimulations":
         row_of = {tuple(config.values()): row for row, config in enumerate(dataset.configs)}
-        seconds, effort = {}, 0
+        seconds: dict[int, float] = {}
+        effort = 0
         for profiled in reversed(dataset.profiles[-_MOST_PROFILES:]):
             simulated = Simulated(profiled, dataset.domain, usual)
             effort += simulated.effort

@@ -1,7 +1,9 @@
 """Fits `hybrid`."""
 
+from collections.abc import Callable
 from functools import partial
 
+from app.arrays import Floats
 from app.errors import CannotTrain
 from app.modeling.dataset import Dataset
 from app.modeling.hybrid.calibration import DEFAULT_RUN_WEIGHT, OwnSimulations, merged, simulated_curve, simulated_only
@@ -29,6 +31,7 @@ def fit(dataset: Dataset, options: Options, seed: int) -> Fit:
     in_use = Simulated(profiles[-1], domain, usual)
     if in_use.own_runtime_s <= SHORTEST_S:
         raise CannotTrain("The job profile's tasks take no time, so it says nothing of scaling. Supply another.")
+    simulate: Callable[[Floats], Floats]
     if options.published:
         every = [Simulated(profiled, domain, usual) for profiled in profiles]
         sources = seeded(Sources.of(dataset, usual), resource_logs(points, usual), every, options)
