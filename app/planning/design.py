@@ -1,30 +1,55 @@
 """Chooses the runs that leave the least doubt over a set of configurations."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from app.arrays import Floats, Mask
 
-# Runs are weighed by what they teach over their cost to this power. At 1, only the cheapest corner is ever measured.
+# A run is weighed by what it teaches over its cost to this power. At 1 it pays to know the cheap corner ever better
+# and the rest hardly at all.
 COST_AVERSION = 0.25
+_REVISIONS = 2
 
 
-def most_instructive(
-    covariance: Floats, noise: float, open_to: Mask, costs: Floats, count: int, budget: float = np.inf
-) -> list[int]:
-    """Up to `count` of the configurations `open_to` it, whose `costs` add up to no more than `budget`.
+class Doubt:
+    """The covariance (n, n) of the typical log runtimes, as it will be once some runs are in.
 
-    `covariance` (n, n) is the present doubt about the log runtimes, and `noise` the variance of one run. What a run
-    would remove from the summed variance does not depend on its result, so each choice can allow for those before it.
+    What a run removes from it does not depend on the run's result, so runs can be planned several ahead.
     """
-    covariance, open_to = covariance.copy(), open_to.copy()
-    weights = np.maximum(costs, max(costs.max(initial=0), 1e-100) * 1e-6) ** -COST_AVERSION
+
+    def __init__(self, covariance: Floats, run_variance: float) -> None:
+        self._covariance, self._run_variance = covariance, run_variance
+
+    def gains(self, targets: Mask) -> Floats:
+        """How much of the targets' summed variance a run of each configuration would remove."""
+        gains: Floats = np.square(self._covariance).dot(targets) / self._spreads()
+        return gains
+
+    def after(self, runs: Sequence[int]) -> "Doubt":
+        rows = self._covariance[runs, :]
+        among = rows[:, runs] + self._run_variance * np.eye(len(runs))
+        return Doubt(self._covariance - rows.T.dot(np.linalg.solve(among, rows)), self._run_variance)
+
+    def _spreads(self) -> Floats:
+        spreads: Floats = np.maximum(self._covariance.diagonal(), 0) + self._run_variance
+        return spreads
+
+
+def most_instructive(doubt: Doubt, targets: Mask, open_to: Mask, costs: Floats, count: int, budget: float) -> list[int]:
+    """Up to `count` of the configurations `open_to` it, whose `costs` add up to no more than `budget`."""
+    weights = np.maximum(costs, max(costs.max(), 1e-100) * 1e-6) ** -COST_AVERSION
+
+    def best_beside(others: list[int]) -> list[int]:
+        allowed = open_to & (costs <= budget - costs[others].sum())
+        allowed[others] = False
+        worth = np.where(allowed, doubt.after(others).gains(targets) * weights, -1)
+        return [int(worth.argmax())] if allowed.any() else []
+
     chosen: list[int] = []
-    while len(chosen) < count and (open_to := open_to & (costs <= budget)).any():
-        spreads = np.maximum(covariance.diagonal(), 0) + noise
-        gains = np.vecdot(covariance, covariance) / spreads
-        best = int(np.where(open_to, gains * weights, -1).argmax())
-        covariance -= np.outer(covariance[best], covariance[best] / spreads[best])
-        open_to[best] = False
-        budget -= costs[best]
-        chosen.append(best)
+    while len(chosen) < count and (addition := best_beside(chosen)):
+        chosen += addition
+    # The early choices were made as if nothing would follow. Each is made again, knowing the others.
+    for at in [*range(len(chosen))] * _REVISIONS if len(chosen) > 1 else ():
+        chosen[at : at + 1] = best_beside(chosen[:at] + chosen[at + 1 :]) or chosen[at : at + 1]
     return chosen

@@ -1,7 +1,9 @@
 """What to measure next. A `gp` is fitted to all runs so far, whatever model is live and however old it is."""
 
+import math
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from app.modeling.points import Points
 from app.planning import notes
 from app.planning.answers import Estimate, Omitted, Suggestions
 from app.planning.appraisal import known
-from app.planning.design import most_instructive
+from app.planning.design import Doubt, most_instructive
 from app.planning.questions import SuggestQuestion
 from app.planning.scope import Facts, Scope, as_measured, measured_resources
 
@@ -26,6 +28,12 @@ from app.planning.scope import Facts, Scope, as_measured, measured_resources
 POOL = 600
 # An error from fewer configurations is luck.
 MIN_SCORED = 8
+
+
+class _Pool(NamedTuple):
+    points: Points
+    open_to: Mask
+    failed: Mask
 
 
 def suggestion_scope(facts: Facts, question: SuggestQuestion) -> Scope:
@@ -39,14 +47,16 @@ def suggestion_scope(facts: Facts, question: SuggestQuestion) -> Scope:
 
 
 def suggest(dataset: Dataset, scope: Scope, question: SuggestQuestion) -> Suggestions:
-    failed = np.concatenate([scope.record.only_failed(block) for block in scope.space.blocks()])
+    states = [(scope.record.tried(block), scope.record.only_failed(block)) for block in scope.space.blocks()]
+    tried, failed = np.concatenate(states, axis=1)
     failed &= not question.include_failed
-    untried = ~np.concatenate([scope.record.tried(block) for block in scope.space.blocks()]) & ~failed
-    numbers = _sample(~failed, untried, question.seed)
-    pool = scope.space.points(numbers)
-    # Only once everything has been tried is a repeat worth more than nothing.
-    chosen, runtime_s = _choose(dataset, scope, pool, untried[numbers] | (not untried.any()), question)
-    points, has_runs = pool[chosen], bool(dataset.configs)
+    untried = ~tried & ~failed
+    numbers = _sample(tried, failed, question.seed)
+    # Only once everything has been tried is a repeat suggested.
+    open_to = untried if untried.any() else ~failed
+    pool = _Pool(scope.space.points(numbers), open_to[numbers], failed[numbers])
+    chosen, runtime_s = _choose(dataset, scope, pool, question)
+    points, has_runs = pool.points[chosen], bool(dataset.configs)
     costs = scope.tariff.cost(points, runtime_s).tolist()
     return Suggestions(
         configs=[plain_config(config) for config in scope.space.configs(points)],
@@ -62,46 +72,49 @@ def suggest(dataset: Dataset, scope: Scope, question: SuggestQuestion) -> Sugges
     )
 
 
-def _sample(usable: Mask, untried: Mask, seed: int) -> Ints:
-    """Both kinds: the tried are part of what must be predicted well, and may be nearly all."""
-    random = np.random.default_rng(seed)
-    groups = (np.flatnonzero(untried), np.flatnonzero(usable & ~untried))
-    wanted = (POOL, max(POOL - len(groups[0]), POOL * len(groups[1]) // max(int(usable.sum()), 1)))
-    picks = [
-        random.choice(group, min(len(group), size), replace=False) for group, size in zip(groups, wanted, strict=True)
-    ]
-    return np.sort(np.concatenate(picks))
+def _sample(tried: Mask, failed: Mask, seed: int) -> Ints:
+    """The untried are the choice, the tried must be predicted well too, and the failures are places to keep from."""
+    random, succeeded = np.random.default_rng(seed), tried & ~failed
+    share = succeeded.sum() / max((~failed).sum(), 1)
+    groups = ((~tried & ~failed, POOL), (succeeded, math.ceil(POOL * share)), (tried & failed, POOL // 4))
+    picks = (random.choice(np.flatnonzero(group), min(group.sum(), most), replace=False) for group, most in groups)
+    return np.sort(np.concatenate(list(picks)))
 
 
-def _choose(
-    dataset: Dataset, scope: Scope, pool: Points, open_to: Mask, question: SuggestQuestion
-) -> tuple[Ints, Floats]:
+def _choose(dataset: Dataset, scope: Scope, pool: _Pool, question: SuggestQuestion) -> tuple[Ints, Floats]:
     """Positions in the pool, and the runtimes expected there."""
-    if not len(pool):
+    if not pool.open_to.any():
         return np.empty(0, dtype=np.intp), np.empty(0)
-    first: list[int] = []
-    if not dataset.configs:
-        # The prior alone places the others around a first run, whose result does not matter to that.
-        first = [_central(pool, open_to)]
-        dataset = Dataset.of(
-            dataset.dimensions, [Run(scope.space.configs(pool[np.array(first)])[0], 1.0)], dataset.machines
-        )
-        open_to[first] = False
-    domain = _with_labels_of(scope.space.domain, dataset.domain)
-    model = _fit(dataset, domain, question.seed)
-    points = scope.space.translator(domain, pool_unseen=False)(pool)
-    runtime_s = model.forecast(points).runtime_s
-    costs = scope.tariff.cost(pool, runtime_s)
-    costs = costs if np.isfinite(costs).all() else runtime_s * pool.nodes
+    first = [] if dataset.configs else [_opening(pool)]
+    if first:
+        # The prior places the others around a first run, whatever that will take.
+        (config,) = scope.space.configs(pool.points[np.array(first)])
+        dataset = Dataset.of(dataset.dimensions, [Run(config, 1.0)], dataset.machines)
+        pool.open_to[first] = False
+    doubt, runtime_s = _knowledge(dataset, scope, pool, question.seed)
+    costs = scope.tariff.cost(pool.points, runtime_s)
+    costs = costs if np.isfinite(costs).all() else runtime_s * pool.points.nodes
     budget = np.inf if first or question.budget is None else question.budget
-    covariance, count = model.covariance(points, points), question.count - len(first)
-    chosen = np.array(first + most_instructive(covariance, model.run_variance, open_to, costs, count, budget), np.intp)
+    others = most_instructive(doubt, ~pool.failed, pool.open_to, costs, question.count - len(first), budget)
+    chosen = np.array(first + others, dtype=np.intp)
     return chosen, runtime_s[chosen]
 
 
-def _central(pool: Points, open_to: Mask) -> int:
-    logs = np.nan_to_num(np.log(pool.resources))
-    return int(np.where(open_to, np.square(logs - logs.mean(axis=0)).sum(axis=1), np.inf).argmin())
+def _knowledge(dataset: Dataset, scope: Scope, pool: _Pool, seed: int) -> tuple[Doubt, Floats]:
+    domain = _with_labels_of(scope.space.domain, dataset.domain)
+    model, points = _fit(dataset, domain, seed), scope.space.translator(domain, pool_unseen=False)(pool.points)
+    # A failure teaches the model nothing. Unless it counted as a visit, its neighbours would be suggested in turn.
+    doubt = Doubt(model.covariance(points, points), model.run_variance).after(np.flatnonzero(pool.failed).tolist())
+    return doubt, model.forecast(points).runtime_s
+
+
+def _opening(pool: _Pool) -> int:
+    """The middle by resources, or as far as can be from what has failed."""
+    logs = np.nan_to_num(np.log(pool.points.resources))
+    if pool.failed.any():
+        remoteness = np.square(logs[:, None] - logs[pool.failed]).sum(axis=2).min(axis=1)
+        return int(np.where(pool.open_to, remoteness, -1).argmax())
+    return int(np.where(pool.open_to, np.square(logs - logs.mean(axis=0)).sum(axis=1), np.inf).argmin())
 
 
 def _with_labels_of(space: Domain, measured: Domain) -> Domain:
