@@ -26,8 +26,9 @@ def anomalies(learnt: Learnt, anchors: Floats, readings: Readings, trust: Trust,
     # Noise small enough for the dissenting curve to follow a doubted reading, but not to swing between close ones.
     tight = np.minimum(noise, kernel.variances.sum() / 10)
     dissent = DISSENT * np.linalg.solve(covariance + np.diag(tight), doubted * residuals)
-    confirmed = np.where(readings.confirmed, doubted, 0.0)
-    wanted = confirmed[:, None] * np.column_stack([residuals, -covariance.dot(dissent)])
+    short = readings.logs + np.sqrt(noise) - (trust.logs - residuals)
+    lift = np.where(readings.bounded, np.maximum(short, 0), doubted * residuals)
+    wanted = readings.confirmed[:, None] * np.column_stack([lift, -doubted * covariance.dot(dissent)])
     nearness = kernel.correlations(anchors, anchors)[LOCAL].reshape(covariance.shape)
     local, local_dissent = np.linalg.solve(nearness + 1e-2 * np.eye(len(anchors)), 1.01 * wanted).T
     return {"dissent": dissent, "local": local, "local_dissent": local_dissent}

@@ -60,6 +60,7 @@ def _points(solution: Solution, weights: Floats, flagged: Mask) -> list[dict[str
     residuals = (solution.readings.logs - found.expected) / np.sqrt(found.variances)
     measured = np.random.default_rng(0).permutation(np.flatnonzero(solution.used < len(dataset.configs)))
     rows = np.sort(measured[np.argsort(-np.abs(residuals * flagged)[measured], kind="stable")[:_MOST_POINTS]])
+    predicted_s = np.exp(np.minimum(found.expected + solution.levels, 600))
     runs_of = np.split(np.argsort(dataset.config_of_run, kind="stable"), np.cumsum(dataset.counts))
     return [
         {
@@ -67,7 +68,7 @@ def _points(solution: Solution, weights: Floats, flagged: Mask) -> list[dict[str
             "runs": len(runs_of[config]),
             "run_ids": [dataset.run_ids[run] for run in runs_of[config][-_MOST_IDS:].tolist()],
             "measured_s": float(dataset.medians_s[config]),
-            "predicted_s": math.exp(min(found.expected[row], 600.0)),
+            "predicted_s": float(predicted_s[row]),
             "standardised_residual": float(residuals[row]),
             "weight": float(weights[row]),
             "flags": ["down_weighted"] if flagged[row] else [],

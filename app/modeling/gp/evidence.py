@@ -12,7 +12,7 @@ from app.modeling.gp.readings import Readings
 # One run's deviation in log runtime, until repeats say otherwise.
 NOISE = 0.05
 # Prior deviations of the logarithms. `shared` moves all bends together.
-SPREADS = {"term": 2.0, "slope": 1.4, "noise": 1.6, "sharpness": 2.0, "shared": 0.7}
+SPREADS = {"term": 2.0, "slope": 1.4, "noise": 1.6, "sharpness": 1.5, "shared": 0.5}
 # No reading is taken as more exact than a tenth of a percent, which also keeps the matrices invertible.
 LEAST_VARIANCE = 1e-6
 

@@ -1,5 +1,6 @@
 """Fits `gp`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ from app.errors import CannotTrain
 from app.modeling.dataset import Dataset
 from app.modeling.gp import intervals
 from app.modeling.gp.anomalies import anomalies
+from app.modeling.gp.crowds import crowds, offsets
 from app.modeling.gp.diagnostics import diagnose
 from app.modeling.gp.layout import lay_out
 from app.modeling.gp.learning import learn
@@ -36,18 +38,23 @@ def fit(dataset: Dataset, options: KindOptions, seed: int) -> Fit:
 def _solve(dataset: Dataset, random: np.random.Generator) -> Solution:
     domain = dataset.domain
     runs, stopped = with_timeouts(dataset)
-    coordinates = lay_out(domain, dataset.points)
-    located = coordinates.of(domain.encode(runs.configs, pool_unseen=True) if stopped.any() else dataset.points)
+    points = domain.encode(runs.configs, pool_unseen=True) if stopped.any() else dataset.points
+    coordinates = lay_out(domain, points)
+    located = coordinates.of(points)
     for column, (name, known) in enumerate(domain.labels.items(), len(coordinates.numeric)):
         located[:, column] = label_codes([str(config[name]) for config in runs.configs], known)
     believed = prior(coordinates, domain.dimensions.named("machine"), not np.isnan(dataset.points.resources).any())
     readings = read(runs, stopped)
+    crowded = crowds(coordinates, located, readings, [len(each) for each in domain.measured_labels.values()])
+    readings = replace(readings, logs=readings.logs - offsets(crowded, located))
     anchors = choose_anchors(believed.kernel, located, readings, random)
     used = np.union1d(anchors, random.permutation(len(located))[:MAX_CONFIGURATIONS])
     learnt = learn(coordinates, believed, located[anchors], readings[anchors])
     anchors = np.searchsorted(used, anchors)
     found = posterior(learnt, located[used], readings[used], anchors)
-    return Solution(dataset, runs, stopped, coordinates, used, located[used], readings[used], anchors, learnt, found)
+    return Solution(
+        dataset, runs, stopped, coordinates, crowded, used, located[used], readings[used], anchors, learnt, found
+    )
 
 
 def _parameters(solution: Solution) -> dict[str, Any]:
@@ -66,10 +73,14 @@ def _parameters(solution: Solution) -> dict[str, Any]:
         "anchors": {
             "numeric": anchors.T[: learnt.kernel.first_label].tolist(),
             "labels": {name: [config[name] for config in configs] for name in solution.dataset.domain.labels},
-            "noise": (learnt.noise(readings) + trust.doubts).tolist(),
+            "noise": (learnt.noise(readings) + trust.doubts * (readings.bounded | ~readings.confirmed)).tolist(),
         },
         "slopes": learnt.slopes.tolist(),
         "floors": learnt.floors,
+        "crowds": [
+            {"column": crowd.column, "offsets": crowd.offsets.tolist(), "variances": crowd.variances.tolist()}
+            for crowd in solution.crowds
+        ],
         "weights": {name: values.tolist() for name, values in weights.items()},
         "run_variance": learnt.run_variance,
         "noise_by_runtime": [part.tolist() for part in noise],

@@ -8,10 +8,12 @@ from app.arrays import Floats
 from app.modeling.gp.coordinates import Coordinates
 
 # The prior chance of a floor, and how far from the middle of the data its knee may be, in log cores.
-CHANCE, KNEE_SPREAD = 0.5, 2.0
+CHANCE, KNEE_SPREAD = 0.7, 2.0
 # 1 is Amdahl's law. More is a sharper knee, as when a job runs out of tasks.
-SHARPNESS = (1.0, 2.0, 4.0)
-_KNEES = np.arange(-4.0, 4.1, 0.25)
+SHARPNESS = (1.0, 3.0)
+# The share of floors that lie so far back that cores do nothing at all, as under weak scaling.
+FLAT_SHARE = 0.35
+_KNEES = np.append(-1000.0, np.arange(-4.0, 4.1, 0.25))
 # Where the average curve is tabulated. It is straight beyond the knees, so two distant knots cover any query.
 _KNOTS = np.concatenate([[-200.0, -12.0, -9.0], np.arange(-70, 71) / 10, [9.0, 12.0, 200.0]])
 
@@ -32,7 +34,8 @@ class Floors:
         self._replaced[:, resources] = slopes[resources[:1]]
         if "cores_per_size" in names:
             self._replaced[-1, names.index("size")] = slopes[names.index("size")]
-        chances = np.tile(np.exp(-0.5 * (_KNEES / KNEE_SPREAD) ** 2), len(SHARPNESS) * len(self._columns))
+        near = np.exp(-0.5 * (_KNEES[1:] / KNEE_SPREAD) ** 2)
+        chances = np.tile([FLAT_SHARE, *(1 - FLAT_SHARE) * near / near.sum()], len(SHARPNESS) * len(self._columns))
         self._log_chances = np.log([1 - CHANCE, *(CHANCE * chances / chances.sum())])
         axes = zip(located.T[self._columns], self._replaced.dot(located.T), strict=True)
         # (candidates, m)

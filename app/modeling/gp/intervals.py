@@ -8,7 +8,6 @@ from scipy.special import stdtrit
 from app.arrays import Floats, Ints
 from app.modeling.gp.coordinates import LEVEL, UNSIZED, Coordinates
 from app.modeling.gp.readings import Readings
-from app.modeling.points import RESOURCE_ROLES
 
 DEGREES_OF_FREEDOM = 5.0
 # Outside what was measured, deviations grow with the log distance. Surprises there are mostly slowdowns.
@@ -16,6 +15,8 @@ DRIFT = {"faster": 0.08, "slower": 0.15}
 # With more input or fewer resources any step may meet a cliff, as when data outgrow the memory. So the variance above
 # grows in proportion to the distance, after a short ramp.
 CLIFF_VARIANCE, _RAMP = 0.35, 0.1
+# More than a doubling away, the curve may have turned round altogether.
+TURN, _TURN_DISTANCE = 0.45, 0.7
 # What the scales below and above the median are multiplied by, and how many configurations it takes for their own
 # leave-one-out errors to count as much.
 WIDTHS = {"below": 1.05, "above": 1.2}
@@ -29,17 +30,26 @@ def reach(coordinates: Coordinates, located: Floats) -> list[dict[str, Any]]:
     """Edges of the measured range: the variances added below and above, per squared distance beyond each."""
     edges = []
     for column, name in enumerate(coordinates.numeric):
-        if name in (LEVEL, UNSIZED, "headroom") or name.startswith("strain:"):
-            continue
-        harder = 1 if name == "size" or name.startswith("parameter:") else -1
         for direction in (-1, 1):
-            edge = {"column": column, "direction": direction}
             at = float((direction * located[:, column]).max())
-            cliff = CLIFF_VARIANCE / (2 * _RAMP) if direction == harder and name in RESOURCE_ROLES else 0.0
-            edges.append({**edge, "at": at, "variances": [DRIFT["faster"] ** 2, DRIFT["slower"] ** 2 + cliff]})
-            if cliff:
-                edges.append({**edge, "at": at + _RAMP, "variances": [0.0, -cliff]})
+            edges += [
+                {"column": column, "direction": direction, "at": at + further, "variances": [below, above]}
+                for further, below, above in _openings(name, direction, "headroom" in coordinates.numeric)
+            ]
     return edges
+
+
+def _openings(name: str, direction: int, knows_memory: bool) -> list[tuple[float, float, float]]:
+    """How far past the edge each starts, and its variances."""
+    if name in (LEVEL, UNSIZED) or name.startswith("strain:"):
+        return []
+    below, above = (0.0, 0.0) if name == "headroom" else (DRIFT["faster"] ** 2, DRIFT["slower"] ** 2)
+    strains = {"size": 1, "headroom": -1} if knows_memory else {"size": 1, "nodes": -1, "cores": -1}
+    if strains.get(name) == direction:
+        cliff = CLIFF_VARIANCE / (2 * _RAMP) / (2 if knows_memory else 1)
+        return [(0, below, above + cliff), (_RAMP, 0, -cliff)]
+    turns = name.partition(":")[0] in ("parameter", "size") or (name in ("nodes", "cores") and direction > 0)
+    return [(0, below, above), *([(_TURN_DISTANCE, 0, TURN**2)] if turns else [])] if above else []
 
 
 def noise_by_runtime(readings: Readings, run_variance: float) -> tuple[Floats, Floats]:

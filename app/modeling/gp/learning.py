@@ -45,7 +45,7 @@ def learn(coordinates: Coordinates, prior: Prior, anchors: Floats, readings: Rea
     slopes = prior.slopes.copy()
     slopes[coordinates.names.index(LEVEL)] = np.median(readings.logs - anchors.dot(slopes))
     plane, sizes = anchors.dot(slopes), evidence.start()
-    trust = Trust(readings.logs, np.where(readings.bounded, 1.0, 0.0))
+    trust = Trust.at_first(readings.logs, readings.bounded)
     for round_ in range(ROUNDS):
         precision = invert(evidence.covariance(sizes) + np.diag(trust.doubts))
         chances = floors.weigh(trust.logs - plane, precision)

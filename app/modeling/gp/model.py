@@ -27,6 +27,9 @@ class GaussianProcess:
         self._anchors = _anchors(parameters, domain)
         self._readout = Readout(parameters, self._kernel, self._anchors)
         self._floors = [(each["column"], *np.array([each["knots"], each["values"]])) for each in parameters["floors"]]
+        self._crowds = [
+            (each["column"], np.array([each["offsets"], each["variances"]])) for each in parameters["crowds"]
+        ]
         self._widening = np.square(parameters["widths"])[:, None]
         self._noise_knots, self._noise = np.array(parameters["noise_by_runtime"])
         self._degrees_of_freedom: float = parameters["degrees_of_freedom"]
@@ -34,8 +37,8 @@ class GaussianProcess:
         self.run_variance: float = parameters["run_variance"]
 
     def forecast(self, points: Points) -> Forecast:
-        center, variances = self._moments(points) if len(points) == 1 else self._moments_in_blocks(points)
-        scales = np.sqrt(variances + self._widening * np.interp(center, self._noise_knots, self._noise))
+        center, variances, noise = self._moments(points) if len(points) == 1 else self._moments_in_blocks(points)
+        scales = np.sqrt(variances + self._widening * noise)
         below = scales[0]
         return Forecast(center, np.sqrt(variances[0]), below, self._degrees_of_freedom, True, scales[1] / below)
 
@@ -46,19 +49,23 @@ class GaussianProcess:
         covariance: Floats = self._kernel.between(first, second) - explained[0].dot(explained[1].T)
         return covariance
 
-    def _moments(self, points: Points) -> tuple[Floats, Floats]:
-        """The typical log runtime (n,), and its variance (2, n) below and above."""
+    def _moments(self, points: Points) -> tuple[Floats, Floats, Floats]:
+        """The typical log runtime (n,), its variance below and above (2, n), and what a run adds to that (n,)."""
         located = self._coordinates.of(points)
         center, variances = self._readout.read(located)
         for column, knots, values in self._floors:
             center = center + np.interp(located[:, column], knots, values)
-        return np.maximum(center, _SHORTEST_LOG), variances
+        noise = np.interp(center, self._noise_knots, self._noise)
+        for column, table in self._crowds:
+            offsets, doubts = table.take(np.minimum(located[:, column], table.shape[1] - 1).astype(np.intp), axis=1)
+            center, variances = center + offsets, variances + doubts
+        return np.maximum(center, _SHORTEST_LOG), variances, noise
 
-    def _moments_in_blocks(self, points: Points) -> tuple[Floats, Floats]:
-        center, variances = np.empty(len(points)), np.empty((2, len(points)))
+    def _moments_in_blocks(self, points: Points) -> tuple[Floats, Floats, Floats]:
+        center, variances, noise = np.empty(len(points)), np.empty((2, len(points))), np.empty(len(points))
         for rows in blocks(len(points), self._readout.basis.size):
-            center[rows], variances[:, rows] = self._moments(points[rows])
-        return center, variances
+            center[rows], variances[:, rows], noise[rows] = self._moments(points[rows])
+        return center, variances, noise
 
 
 def _anchors(parameters: Mapping[str, Any], domain: Domain) -> Floats:

@@ -13,7 +13,7 @@ from app.modeling.gp.readings import Readings
 from app.modeling.gp.trust import Trust, judge
 
 MAX_ANCHORS = 320
-_JUDGING_ROUNDS = 4
+_JUDGING_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _through_anchors(learnt: Learnt, located: Floats, readings: Readings, anchor
     whitening = solve_triangular(root, identity, lower=True)
     basis = kernel.between(located, located[anchors]).dot(whitening.T)
     noise = learnt.noise(readings) + np.maximum(kernel.variance(located) - np.vecdot(basis, basis), 0)
-    judged = Trust(readings.logs, np.where(readings.bounded, 1.0, 0.0))
+    judged = Trust.at_first(readings.logs, readings.bounded)
     for _ in range(_JUDGING_ROUNDS):
         trust, spread = judged, noise + judged.doubts
         scaled = basis / np.sqrt(spread)[:, None]

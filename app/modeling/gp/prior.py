@@ -12,8 +12,8 @@ from app.modeling.points import RESOURCE_ROLES
 # Of log runtime on each coordinate.
 SLOPES = {"nodes": -0.7, "cores": -0.55, "size": 1.0}
 SLOPE_DEVIATIONS = {
-    "nodes": 0.3,
-    "cores": 0.3,
+    "nodes": 0.2,
+    "cores": 0.2,
     "memory": 0.15,
     "size": 0.2,
     "total_cores": 0.15,
@@ -26,19 +26,15 @@ SLOPE_DEVIATIONS = {
 # Of log runtime, by term.
 DEVIATIONS = {
     "local": 0.03,
-    "joint": 0.1,
-    "nodes": 0.15,
-    "cores": 0.15,
-    "memory": 0.15,
-    "size": 0.15,
-    "parameter": 0.15,
+    "joint": 0.3,
+    "dimension": 0.15,
     "total_cores": 0.05,
     "headroom": 0.15,
     "label": 0.35,
     "sized_machine": 0.09,
 }
 # How far one goes along a coordinate before a term has changed its mind. Different labels are 1 apart.
-LENGTHS = {"local": 0.05, "joint": 2.0, "joint_label": 1.5, "dimension": 2.5, "headroom": 0.7, "other_label": 0.1}
+LENGTHS = {"local": 0.05, "joint": 4.0, "joint_label": 3.0, "dimension": 2.5, "headroom": 0.7, "other_label": 0.1}
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,7 @@ def _bends(coordinates: Coordinates, machine: str) -> list[tuple[float, dict[str
     local = [name for name in numeric if name.startswith("strain:")] + parameters + labels
     joint = dict.fromkeys(dimensions, LENGTHS["joint"]) | dict.fromkeys(labels, LENGTHS["joint_label"])
     terms = [(DEVIATIONS["local"], dict.fromkeys(local, LENGTHS["local"])), (DEVIATIONS["joint"], joint)]
-    terms += [(DEVIATIONS[name.partition(":")[0]], {name: LENGTHS["dimension"]}) for name in dimensions]
+    terms += [(DEVIATIONS["dimension"], {name: LENGTHS["dimension"]}) for name in dimensions]
     if "total_cores" in numeric:
         terms.append((DEVIATIONS["total_cores"], {"total_cores": LENGTHS["dimension"]}))
     if "headroom" in numeric:

@@ -11,6 +11,7 @@ from app.modeling.dataset import Dataset
 _CONFIRMING_RUNS = 3
 # A run counts towards the scatter as if it lay no more than this many deviations out.
 _WILD = 3.0
+_USUAL_SQUARE = 0.05**2
 # A configuration's own scatter is weighed against the pooled one as if that came from this many repeats.
 _POOLED_REPEATS = 4
 
@@ -68,21 +69,29 @@ def read(runs: Dataset, stopped: Mask) -> Readings:
     timeouts = np.bincount(rows[stopped], minlength=len(counts))
     medians = replace(runs, runtimes_s=logs).medians_s
     # Where no run ended, the longest wait says most.
-    np.maximum.at(medians, rows[(unended := (timeouts == counts)[rows])], logs[unended])
-    sizes = np.where(timeouts == counts, 1, counts)
-    scatter, pooled = _scatter(np.where(unended, 0.0, np.square(logs - medians[rows])), rows, int((sizes - 1).sum()))
+    unended = timeouts == counts
+    np.maximum.at(medians, rows[unended[rows]], logs[unended[rows]])
+    squares = np.square(logs - medians[rows]) * ~unended[rows]
+    limit = _wild_square(squares, int((counts - 1)[~unended].sum()))
+    scatter = np.bincount(rows, np.minimum(squares, limit))
+    # Of two runs that are wildly apart the faster is read alone, and the curve then judges it.
+    split = (counts == 2) & (np.bincount(rows, squares) / 2 > max(limit, (np.log(2) / 2) ** 2))
+    np.minimum.at(medians, rows[split[rows]], logs[split[rows]])
+    sizes, scatter = np.where(unended | split, 1, counts), scatter * ~split
+    confirmed = (counts >= _CONFIRMING_RUNS) | (2 * timeouts > counts)
+    return Readings(medians, sizes, (2 * timeouts >= counts) & ~split, confirmed, scatter, _shares(sizes, scatter))
+
+
+def _wild_square(squares: Floats, repeats: int) -> float:
+    """The squared distance from its median past which a run is wild. A few wild ones cannot raise it far."""
+    start = pooled = 4 * float(np.median(np.append(squares[squares > 0], [_USUAL_SQUARE] * 3)))
+    for _ in range(4):
+        pooled = (np.minimum(squares, _WILD**2 * pooled).sum() + 2 * _WILD**2 * start) / (repeats + 2 * _WILD**2)
+    return _WILD**2 * pooled
+
+
+def _shares(sizes: Ints, scatter: Floats) -> Floats:
+    pooled = max(scatter.sum() / max((sizes - 1).sum(), 1), 1e-12)
     own = (_POOLED_REPEATS + scatter / pooled) / (_POOLED_REPEATS + sizes - 1)
     # A median of three or more is somewhat noisier than their mean.
-    shares = own * np.where(sizes > 2, 1.3, 1.0) / sizes
-    confirmed = (counts >= _CONFIRMING_RUNS) | (2 * timeouts > counts)
-    return Readings(medians, sizes, 2 * timeouts >= counts, confirmed, scatter, shares)
-
-
-def _scatter(squares: Floats, rows: Ints, repeats: int) -> tuple[Floats, float]:
-    """By configuration, and pooled for one run. Starting from the median keeps wild runs from hiding each other."""
-    varied = squares[squares > 0]
-    pooled = 4 * float(np.median(varied)) if len(varied) else 0.0
-    for _ in range(4):
-        tamed = np.minimum(squares, _WILD**2 * pooled)
-        pooled = float(tamed.sum()) / max(repeats, 1)
-    return np.bincount(rows, tamed).astype(np.float64), max(pooled, 1e-12)
+    return np.asarray(own * np.where(sizes > 2, 1.3, 1.0) / sizes)

@@ -7,6 +7,7 @@ import numpy as np
 from app.arrays import Floats, Ints, Mask
 from app.modeling.dataset import Dataset
 from app.modeling.gp.coordinates import Coordinates
+from app.modeling.gp.crowds import Crowd, offsets
 from app.modeling.gp.learning import Learnt
 from app.modeling.gp.posterior import Posterior
 from app.modeling.gp.readings import Readings
@@ -19,6 +20,8 @@ class Solution:
     runs: Dataset
     stopped: Mask
     coordinates: Coordinates
+    # Their offsets have been taken out of the readings.
+    crowds: list[Crowd]
     # (m,) the configurations of `runs` that were fitted, in order. What follows has a row for each.
     used: Ints
     located: Floats
@@ -28,6 +31,11 @@ class Solution:
     learnt: Learnt
     posterior: Posterior
 
+    @property
+    def levels(self) -> Floats:
+        """(m,) what to add to a reading to have its log runtime again."""
+        return offsets(self.crowds, self.located)
+
     def run_errors(self, knots: Floats, noise: Floats) -> tuple[Floats, Ints]:
         """Each successful run's leave-one-out error over its scale, and its row. `noise` is by log runtime."""
         counted = np.isin(self.runs.config_of_run, self.used) & ~self.stopped
@@ -35,4 +43,4 @@ class Solution:
         expected = self.posterior.expected
         typical = np.maximum(self.posterior.variances - self.learnt.noise(self.readings), 0)
         scales = np.sqrt(typical + np.interp(expected, knots, noise))
-        return (np.log(self.runs.runtimes_s[counted]) - expected[rows]) / scales[rows], rows
+        return (np.log(self.runs.runtimes_s[counted]) - (expected + self.levels)[rows]) / scales[rows], rows

@@ -10,11 +10,13 @@ from scipy.special import log_ndtr
 
 from app.arrays import Floats, Mask
 
-# A reading is ordinary, rough (its surprise has several times the usual variance) or wild (whatever the noise).
-ROUGH_CHANCE, ROUGH_VARIANCES = 0.08, 6.0
-WILD_CHANCE, WILD_DEVIATION = 0.03, 0.8
+# A reading is ordinary; rough, with several times the usual variance; or wild or absurd, whatever the noise.
+CHANCES = {"rough": 0.08, "wild": 0.03, "absurd": 0.003}
+ROUGH_VARIANCES, WILD_DEVIATION, ABSURD_DEVIATION = 6.0, 0.8, 3.0
 # Stragglers, retries and spills make a run slower. Little makes one faster.
 SLOW_SHARE = 0.9
+# These chances count as much as this many readings of the workload's own.
+PRIOR_READINGS = 50.0
 
 
 class Trust(NamedTuple):
@@ -22,6 +24,10 @@ class Trust(NamedTuple):
 
     logs: Floats
     doubts: Floats
+
+    @classmethod
+    def at_first(cls, logs: Floats, bounded: Mask) -> "Trust":
+        return cls(logs, np.where(bounded, ABSURD_DEVIATION**2, 0.0))
 
     def toward(self, other: "Trust") -> "Trust":
         """Half way, since readings judged all at once overshoot."""
@@ -31,19 +37,29 @@ class Trust(NamedTuple):
 def judge(logs: Floats, bounded: Mask, expected: Floats, variances: Floats) -> Trust:
     """`expected` and `variances` are each reading's leave-one-out distribution, with ordinary noise."""
     surprises = logs - expected
-    spreads = np.array([variances, (1 + ROUGH_VARIANCES) * variances, variances + WILD_DEVIATION**2])
-    chances = np.outer([1 - ROUGH_CHANCE - WILD_CHANCE, ROUGH_CHANCE, WILD_CHANCE], np.ones(len(logs)))
-    chances[1:] *= 2 * np.where(surprises > 0, SLOW_SHARE, 1 - SLOW_SHARE)
+    rough = np.minimum(ROUGH_VARIANCES * variances, WILD_DEVIATION**2)
+    spreads = np.array([variances, variances + rough, variances + WILD_DEVIATION**2, variances + ABSURD_DEVIATION**2])
     scores = -(np.log(spreads) + surprises**2 / spreads) / 2
     pulls, precisions = surprises / spreads, 1 / spreads
     if bounded.any():
         scores[:, bounded], pulls[:, bounded], precisions[:, bounded] = _above(surprises[bounded], spreads[:, bounded])
-    chances *= np.exp(scores - scores.max(axis=0))
-    chances /= chances.sum(axis=0)
+    chances = _classify(np.exp(scores - scores.max(axis=0)), surprises > 0)
     precision = (chances * precisions).sum(axis=0)
     # A bound far below the curve says nothing. Its doubt is capped so that it can be heard again in the next round.
-    precision = np.where(bounded, np.maximum(precision, 1e-3 / variances), precision)
+    precision = np.where(bounded, np.maximum(precision, 1 / (variances + ABSURD_DEVIATION**2)), precision)
     return Trust(expected + (chances * pulls).sum(axis=0) / precision, np.maximum(1 / precision - variances, 0))
+
+
+def _classify(likelihoods: Floats, slow: Mask) -> Floats:
+    """(4, m) each reading's chance of being of each sort. How common the odd sorts are is learnt, for either side."""
+    sides = np.array([~slow, slow], dtype=np.float64)
+    believed = np.outer(list(CHANCES.values()), [1 - SLOW_SHARE, SLOW_SHARE])
+    shares = believed
+    for _ in range(5):
+        chances: Floats = likelihoods * np.vstack([np.full(len(slow), 1 - shares.sum()), 2 * shares.dot(sides)])
+        chances /= chances.sum(axis=0)
+        shares = (PRIOR_READINGS * believed + chances[1:].dot(sides.T)) / (PRIOR_READINGS + len(slow))
+    return chances
 
 
 def _above(surprises: Floats, spreads: Floats) -> tuple[Floats, Floats, Floats]:
