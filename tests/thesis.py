@@ -50,6 +50,11 @@ def validation_miss(workload, predictions):
     return sum(abs(answer["runtime_s"] / 60 / row["measured_min"] - 1) for answer, row in pairs) / len(pairs)
 
 
+def validation_runs_held(workload, predictions):
+    pairs = zip((answer["prediction_interval"] for answer in predictions), _validation(workload), strict=True)
+    return sum(interval["low_s"] <= 60 * row["measured_min"] <= interval["high_s"] for interval, row in pairs)
+
+
 def check_wordcount(diagnostics):
     """{"published": true}"""
     assert diagnostics["dropped"] == ["ram"]

@@ -47,3 +47,14 @@ def test_kmeans_as_published(train):
 @pytest.mark.parametrize("name", ["kmeans", "wordcount"])
 def test_default_regression_misses_the_validation_runs_by_a_fifth_at_most(train, name):
     thesis.check_default_miss(name, train(name)[1])
+
+
+def test_auto_meets_the_validation_runs(service, paths):
+    misses, held = [], 0
+    for name, path in paths.items():
+        question = {"configs": thesis.validation_configs(name), "version": service.train(path, "auto")}
+        predictions = expect(service.client.post(f"{path}/predict", json=question))["predictions"]
+        misses.append(thesis.validation_miss(name, predictions))
+        held += thesis.validation_runs_held(name, predictions)
+    assert sum(misses) / 2 <= 0.12
+    assert held >= 17

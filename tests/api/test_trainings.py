@@ -65,6 +65,31 @@ def test_correcting_a_role_retrains_and_leaves_old_versions_as_they_were(service
     path = service.declare({"vms": "parameter"}, scaling_runs())
     service.train(path, "mlr")
     expect(service.client.put(path, json={"dimensions": {"vms": "nodes"}, "auto_train": False}))
-    eventually(lambda: serving(service, path) == 2)
+    eventually(lambda: serving(service, path) > 1)
     roles = [expect(service.client.get(f"{path}/models/{version}"))["domain"]["roles"] for version in (1, 2)]
     assert roles == [{"vms": "parameter"}, {"vms": "nodes"}]
+
+
+def test_auto_stores_each_kind_with_its_scores_and_logs_why_one_went_live(service, path):
+    version = service.train(path, "auto")
+    models = {model["kind"]: model for model in expect(service.client.get(f"{path}/models"))["items"]}
+    assert set(models) == {"gp", "mlr", "svr"}
+    assert [kind for kind, model in models.items() if model["live"]] == ["gp"]
+    assert all({"error", "coverage", "larger_clusters"} <= set(model["scores"]) for model in models.values())
+    (promotion,) = expect(service.client.get(f"{path}/promotions"))["items"]
+    assert promotion["version"] == version == models["gp"]["version"]
+    assert f"{models['gp']['scores']['error']:.1%}" in promotion["reason"]
+
+
+def test_a_failed_training_leaves_the_live_version_alone(service, path):
+    live = service.train(path, "gp")
+    training = expect(service.client.post(f"{path}/trainings?wait=60", json={"kind": "hybrid"}), 202)
+    assert (training["status"], serving(service, path)) == ("failed", live)
+
+
+def test_a_timed_out_run_is_a_lower_bound_and_is_reported(service, path):
+    stopped = {"id": "stuck", "config": {"vms": 0.5}, "runtime_s": 50_000, "status": "timed_out"}
+    expect(service.client.post(f"{path}/runs", json=stopped), 201)
+    version = service.train(path, "auto")
+    assert expect(service.client.get(f"{path}/predict?vms=0.5"))["runtime_s"] >= 50_000
+    assert expect(service.client.get(f"{path}/models/{version}/diagnostics"))["timed_out"][0]["id"] == "stuck"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.modeling.evaluation import MAX_CONFIGURATIONS, folds, hold_out
+from app.modeling.evaluation import MAX_CONFIGURATIONS, folds, hold_out, shortfall
 from app.modeling.forecast import Forecast
 from tests.modeling.trained import dataset_of
 
@@ -61,3 +61,8 @@ def test_folds_follow_the_seed_and_large_data_need_only_one():
     assert not np.array_equal(folds(50, seed=1), folds(50, seed=2))
     assert [len(fold) for fold in folds(10_000, seed=0)] == [MAX_CONFIGURATIONS]
     assert folds(2, seed=0) == []
+
+
+def test_shortfall_counts_only_promises_that_timed_out_runs_broke():
+    stopped = [({"vms": 1}, 400), ({"vms": 2}, 50)]
+    assert shortfall(dataset_of({"vms": "nodes"}, [({"vms": 4}, 80)], timed_out=stopped), Always(100.0)) == 0.375

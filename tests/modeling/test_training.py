@@ -19,6 +19,32 @@ def test_a_version_carries_its_held_out_scores_and_is_repeatable():
     assert train(scaling(30), "mlr", {}, seed=3) == trained
 
 
+def test_a_version_is_scored_on_larger_clusters_and_inputs_than_it_was_shown():
+    def runtime(vms, input):
+        return 100 * input / min(vms, 4)
+
+    dataset = dataset_of({"vms": "nodes", "input": "size"}, measure(grid(vms=[1, 2, 4, 8], input=[1, 2, 3]), runtime))
+    scores = train(dataset, "mlr", {}, seed=0).candidates[0].document["scores"]
+    assert (scores["larger_clusters"]["configurations"], scores["larger_inputs"]["configurations"]) == (3, 4)
+    assert scores["larger_clusters"]["error"] == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize(("count", "kinds"), [(1, ["gp"]), (8, ["gp", "mlr", "svr"])])
+def test_auto_stores_each_kind_that_applies_and_serves_gp(count, kinds):
+    trained = train(scaling(count), "auto", {}, seed=0)
+    assert [each.document["kind"] for each in trained.candidates] == kinds
+    assert trained.best == 0
+
+
+def test_auto_serves_a_formula_that_the_runs_follow_exactly():
+    runs = measure(
+        grid(vms=[1, 2, 3, 5, 8, 13], input=[1, 10, 100, 1000]), lambda vms, input: 500 / vms + input, noise=0
+    )
+    trained = train(dataset_of({"vms": "nodes", "input": "size"}, runs), "auto", {}, seed=0)
+    assert trained.candidates[trained.best].document["kind"] == "mlr"
+    assert trained.reason.startswith("mlr beat gp")
+
+
 def test_the_smallest_model_has_no_scores():
     assert train(scaling(3), "mlr", {}, seed=0).candidates[0].document["scores"] is None
 

@@ -26,6 +26,7 @@ class Coordinates:
         numeric, units = stored["numeric"], stored["units"]
         self.numeric: list[str] = [each["name"] for each in numeric]
         self.labels = [f"label:{name}" for name in domain.labels]
+        self.machine = f"label:{domain.dimensions.named('machine')}"
         self.names = self.numeric + self.labels
         sources = [*RESOURCE_ROLES, *[UNSIZED] * len(RESOURCE_ROLES), *(f"parameter:{name}" for name, _ in units)]
         mixing = np.zeros((len(sources), len(self.names)))

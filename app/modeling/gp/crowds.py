@@ -1,6 +1,6 @@
 """A level for each label of a dimension that has more of them than the anchors could carry."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,47 +12,44 @@ from app.modeling.gp.readings import Readings
 _ROUNDS = 30
 
 
-@dataclass(frozen=True)
-class Crowd:
-    column: int
-    # By label code, then one for any other label: what is added to log runtime, and to its variance.
+class _Levels(NamedTuple):
+    """By label code, and last for any other label: what is added to log runtime, and to its variance."""
+
     offsets: Floats
     variances: Floats
 
 
-def crowds(coordinates: Coordinates, located: Floats, readings: Readings, measured: list[int]) -> list[Crowd]:
-    """Random effects beside a quadratic trend, fitted in turns. `measured` counts each dimension's labels."""
+def crowds(coordinates: Coordinates, located: Floats, readings: Readings, measured: list[int]) -> list[dict[str, Any]]:
+    """`Table` documents of random effects, fitted in turns with a quadratic. `measured` has the counts of labels."""
     first = len(coordinates.numeric)
     counts = {column: count for column, count in enumerate(measured, first) if count > MAX_ANCHORS // 4}
-    if len(located) <= MAX_ANCHORS or not counts:
+    if len(located) <= MAX_ANCHORS or not counts or readings.bounded.all():
         return []
-    located, left = located[~readings.bounded], readings.logs[~readings.bounded]
+    located, logs = located[~readings.bounded], readings.logs[~readings.bounded]
     basis = np.hstack([located[:, :first], located[:, :first] ** 2])
     solver = np.linalg.solve(basis.T.dot(basis) + np.eye(2 * first), basis.T)
-    spread = float(left.var()) / 2 + 1e-6
-    found = {column: Crowd(column, np.zeros(count + 1), np.full(count + 1, spread)) for column, count in counts.items()}
-    noises = dict.fromkeys(counts, spread)
-    left = left - left.mean()
+    left, noise = logs - logs.mean(), float(logs.var()) / 2 + 1e-6
+    found = {column: _Levels(np.zeros(count + 1), np.full(count + 1, noise)) for column, count in counts.items()}
     for _ in range(_ROUNDS):
         left -= basis.dot(solver.dot(left))
-        for column, crowd in found.items():
-            codes = np.minimum(located[:, column].astype(np.intp), counts[column])
-            left += crowd.offsets[codes]
-            found[column] = crowd = _refit(crowd, codes, left, noises[column])
-            left -= crowd.offsets[codes]
-            noises[column] = float(np.mean(left**2 + crowd.variances[codes])) + 1e-6
-    return list(found.values())
+        for column, count in counts.items():
+            codes = np.minimum(located[:, column].astype(np.intp), count)
+            left += found[column].offsets[codes]
+            found[column] = levels = _refit(found[column], codes, left, noise)
+            left -= levels.offsets[codes]
+            noise = float(np.mean(left**2 + levels.variances[codes])) + 1e-6
+    return [_table(column, levels) for column, levels in found.items()]
 
 
-def offsets(found: list[Crowd], located: Floats) -> Floats:
-    """(n,) summed over the dimensions."""
-    parts = (crowd.offsets.take(located[:, crowd.column].astype(np.intp), mode="clip") for crowd in found)
-    return sum(parts, np.zeros(len(located)))
-
-
-def _refit(crowd: Crowd, codes: Ints, residuals: Floats, noise: float) -> Crowd:
+def _refit(levels: _Levels, codes: Ints, residuals: Floats, noise: float) -> _Levels:
     """A step of expectation-maximisation."""
-    size = len(crowd.offsets)
-    spread = np.mean(crowd.offsets[:-1] ** 2 + crowd.variances[:-1])
+    size = len(levels.offsets)
+    spread = np.mean(levels.offsets[:-1] ** 2 + levels.variances[:-1])
     variances = 1 / (1 / spread + np.bincount(codes, minlength=size) / noise)
-    return Crowd(crowd.column, variances * np.bincount(codes, residuals, size) / noise, variances)
+    return _Levels(variances * np.bincount(codes, residuals, size) / noise, variances)
+
+
+def _table(column: int, levels: _Levels) -> dict[str, Any]:
+    codes = np.arange(-1, len(levels.offsets))
+    values, variances = (part[codes].round(8).tolist() for part in levels)
+    return {"column": column, "knots": codes.tolist(), "values": values, "variances": variances}

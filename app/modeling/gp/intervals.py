@@ -19,7 +19,7 @@ CLIFF_VARIANCE, _RAMP = 0.35, 0.1
 TURN, _TURN_DISTANCE = 0.45, 0.7
 # What the scales below and above the median are multiplied by, and how many configurations it takes for their own
 # leave-one-out errors to count as much.
-WIDTHS = {"below": 1.05, "above": 1.2}
+WIDTHS = {"below": 1.1, "above": 1.25}
 CALIBRATION_PRIOR = 20.0
 _LEVEL = 0.9
 # Of log noise on log runtime.

@@ -1,4 +1,4 @@
-"""Learns the kernel, the floor and which readings to doubt, each in the light of the others."""
+"""Learns the kernel, the shapes and which readings to doubt, each in the light of the others."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,17 +7,18 @@ import numpy as np
 from scipy.linalg import lapack
 
 from app.arrays import Floats
+from app.modeling.gp.cliffs import cliffs
 from app.modeling.gp.coordinates import LEVEL, Coordinates
 from app.modeling.gp.evidence import LEAST_VARIANCE, Evidence
-from app.modeling.gp.floors import Floors
+from app.modeling.gp.floors import floors
 from app.modeling.gp.kernel import Kernel
 from app.modeling.gp.prior import Prior
 from app.modeling.gp.readings import Readings
+from app.modeling.gp.shapes import Shapes
+from app.modeling.gp.tables import look_up
 from app.modeling.gp.trust import Trust, judge
 
-ROUNDS = 20
-# The kernel gets this many rounds to explain a reading before any is doubted.
-TRUSTING_ROUNDS = 2
+_ROUNDS, _HEAD_START = 20, 2
 # How far each variance goes from its posterior mode to its mean.
 CAUTION = 0.5
 
@@ -26,36 +27,39 @@ CAUTION = 0.5
 class Learnt:
     kernel: Kernel
     run_variance: float
-    # The curve expected before the kernel bends it: a plane (f,) and the floors' tables.
+    # The curve expected before the kernel bends it: a plane (f,) and the shapes' tables.
     slopes: Floats
-    floors: list[dict[str, Any]]
+    tables: list[dict[str, Any]]
     trust: Trust
 
     def trend(self, located: Floats) -> Floats:
-        floors = (np.interp(located[:, each["column"]], each["knots"], each["values"]) for each in self.floors)
-        trend: Floats = located.dot(self.slopes) + sum(floors)
+        trend: Floats = located.dot(self.slopes) + look_up(self.tables, located)
         return trend
 
     def noise(self, readings: Readings) -> Floats:
         return self.run_variance * readings.shares + LEAST_VARIANCE
 
 
-def learn(coordinates: Coordinates, prior: Prior, anchors: Floats, readings: Readings) -> Learnt:
-    evidence, floors = Evidence(prior, anchors, readings), Floors(coordinates, anchors, prior.slopes)
+def learn(
+    coordinates: Coordinates, prior: Prior, anchors: Floats, readings: Readings, sceptical: bool = False
+) -> Learnt:
+    """The kernel has a head start at explaining the readings, unless `sceptical` gives one to doubting them."""
+    evidence = Evidence(prior, anchors, readings)
+    shapes = Shapes([*floors(coordinates, anchors, prior.slopes), *cliffs(coordinates, anchors)])
     slopes = prior.slopes.copy()
     slopes[coordinates.names.index(LEVEL)] = np.median(readings.logs - anchors.dot(slopes))
     plane, sizes = anchors.dot(slopes), evidence.start()
     trust = Trust.at_first(readings.logs, readings.bounded)
-    for round_ in range(ROUNDS):
+    for done in range(_ROUNDS):
         precision = invert(evidence.covariance(sizes) + np.diag(trust.doubts))
-        chances = floors.weigh(trust.logs - plane, precision)
-        weights = precision.dot(trust.logs - plane - chances.dot(floors.curves))
+        weights = precision.dot(shapes.explain(trust.logs - plane, precision))
         step, curvature = evidence.step(sizes, precision, weights)
-        sizes += step
-        if round_ >= TRUSTING_ROUNDS:
+        if not sceptical or done >= 2 * _HEAD_START:
+            sizes += step
+        if sceptical or done >= _HEAD_START:
             trust = trust.toward(judge(readings.logs, readings.bounded, *leave_one_out(trust, precision, weights)))
     kernel, run_variance = evidence.kernel(sizes, CAUTION * np.linalg.inv(curvature).diagonal() / 2)
-    tilt, tables = floors.average(chances)
+    tilt, tables = shapes.average()
     return Learnt(kernel, run_variance, slopes + tilt, tables, trust)
 
 

@@ -11,6 +11,7 @@ from app.modeling.forecast import Forecast
 from app.modeling.gp.coordinates import Coordinates
 from app.modeling.gp.kernel import Kernel, blocks
 from app.modeling.gp.readout import Readout
+from app.modeling.gp.tables import Table
 from app.modeling.points import Points
 
 # No runtime is served as less than e to this power, so that it stays above zero however absurd the question.
@@ -26,10 +27,7 @@ class GaussianProcess:
         self._kernel = Kernel(len(self._coordinates.numeric), **arrays)
         self._anchors = _anchors(parameters, domain)
         self._readout = Readout(parameters, self._kernel, self._anchors)
-        self._floors = [(each["column"], *np.array([each["knots"], each["values"]])) for each in parameters["floors"]]
-        self._crowds = [
-            (each["column"], np.array([each["offsets"], each["variances"]])) for each in parameters["crowds"]
-        ]
+        self._tables, self._crowds = ([Table(each) for each in parameters[name]] for name in ("tables", "crowds"))
         self._widening = np.square(parameters["widths"])[:, None]
         self._noise_knots, self._noise = np.array(parameters["noise_by_runtime"])
         self._degrees_of_freedom: float = parameters["degrees_of_freedom"]
@@ -53,12 +51,11 @@ class GaussianProcess:
         """The typical log runtime (n,), its variance below and above (2, n), and what a run adds to that (n,)."""
         located = self._coordinates.of(points)
         center, variances = self._readout.read(located)
-        for column, knots, values in self._floors:
-            center = center + np.interp(located[:, column], knots, values)
+        for table in self._tables:
+            table.add(located, center, variances)
         noise = np.interp(center, self._noise_knots, self._noise)
-        for column, table in self._crowds:
-            offsets, doubts = table.take(np.minimum(located[:, column], table.shape[1] - 1).astype(np.intp), axis=1)
-            center, variances = center + offsets, variances + doubts
+        for table in self._crowds:
+            table.add(located, center, variances)
         return np.maximum(center, _SHORTEST_LOG), variances, noise
 
     def _moments_in_blocks(self, points: Points) -> tuple[Floats, Floats, Floats]:

@@ -29,7 +29,7 @@ DEVIATIONS = {
     "joint": 0.3,
     "dimension": 0.15,
     "total_cores": 0.05,
-    "headroom": 0.15,
+    "headroom": 0.07,
     "label": 0.35,
     "sized_machine": 0.09,
 }
@@ -46,11 +46,11 @@ class Prior:
     bends: Floats
 
 
-def prior(coordinates: Coordinates, machine: str | None, all_sized: bool) -> Prior:
-    """`machine` names that dimension, and `all_sized` says whether the catalogue describes each type measured."""
-    names, machine = coordinates.names, f"label:{machine}"
+def prior(coordinates: Coordinates, all_sized: bool) -> Prior:
+    """`all_sized` says whether the catalogue describes each machine type measured."""
+    names, machine = coordinates.names, coordinates.machine
     slopes = SLOPES if "nodes" in names else SLOPES | {"cores": SLOPES["nodes"]}
-    bends = _bends(coordinates, machine)
+    bends = _bends(coordinates)
     offsets = [
         (DEVIATIONS["sized_machine" if name == machine and all_sized else "label"], {name: LENGTHS["other_label"]})
         for name in coordinates.labels
@@ -65,7 +65,7 @@ def prior(coordinates: Coordinates, machine: str | None, all_sized: bool) -> Pri
     return Prior(expected, kernel, np.repeat([1.0, 0.0], [len(bends), len(offsets)]))
 
 
-def _bends(coordinates: Coordinates, machine: str) -> list[tuple[float, dict[str, float]]]:
+def _bends(coordinates: Coordinates) -> list[tuple[float, dict[str, float]]]:
     """Each term's deviation, and its length scale in each coordinate that it heeds."""
     numeric, labels = coordinates.numeric, coordinates.labels
     parameters = [name for name in numeric if name.startswith("parameter:")]
@@ -79,6 +79,6 @@ def _bends(coordinates: Coordinates, machine: str) -> list[tuple[float, dict[str
         terms.append((DEVIATIONS["total_cores"], {"total_cores": LENGTHS["dimension"]}))
     if "headroom" in numeric:
         # A job slows sharply once its data no longer fit in memory, and each category of job at its own point.
-        categories = {name: 3 * LENGTHS["other_label"] for name in labels if name != machine}
+        categories = {name: 3 * LENGTHS["other_label"] for name in labels if name != coordinates.machine}
         terms.append((DEVIATIONS["headroom"], {"headroom": LENGTHS["headroom"]} | categories))
     return terms

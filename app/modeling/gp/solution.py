@@ -1,16 +1,17 @@
 """A finished fit, from which both the model's document and its diagnostics are written."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from app.arrays import Floats, Ints, Mask
 from app.modeling.dataset import Dataset
 from app.modeling.gp.coordinates import Coordinates
-from app.modeling.gp.crowds import Crowd, offsets
 from app.modeling.gp.learning import Learnt
 from app.modeling.gp.posterior import Posterior
 from app.modeling.gp.readings import Readings
+from app.modeling.gp.tables import look_up
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Solution:
     runs: Dataset
     stopped: Mask
     coordinates: Coordinates
-    # Their offsets have been taken out of the readings.
-    crowds: list[Crowd]
+    # Tables of labels' levels, which have been taken out of the readings.
+    crowds: list[dict[str, Any]]
     # (m,) the configurations of `runs` that were fitted, in order. What follows has a row for each.
     used: Ints
     located: Floats
@@ -30,11 +31,13 @@ class Solution:
     anchors: Ints
     learnt: Learnt
     posterior: Posterior
+    # (m,) the curve under another view of which readings are wild, where there are few.
+    second_opinion: Floats | None
 
     @property
     def levels(self) -> Floats:
         """(m,) what to add to a reading to have its log runtime again."""
-        return offsets(self.crowds, self.located)
+        return look_up(self.crowds, self.located)
 
     def run_errors(self, knots: Floats, noise: Floats) -> tuple[Floats, Ints]:
         """Each successful run's leave-one-out error over its scale, and its row. `noise` is by log runtime."""
