@@ -5,8 +5,8 @@ import numpy as np
 from benchmarks.scout import Job, load_jobs, recommendations, suggestions
 from benchmarks.support import print_table
 
-RECOMMENDATION_SEEDS = range(40)
-SUGGESTION_SEEDS = range(10)
+RECOMMENDATION_SEEDS = range(100)
+SUGGESTION_SEEDS = range(25)
 
 
 def main() -> None:
@@ -27,11 +27,15 @@ def report_recommendations(jobs: list[Job], seeds: range) -> None:
 
 def report_suggestions(jobs: list[Job], seeds: range) -> None:
     trials = [suggestions.trial(job, seed) for job in jobs for seed in seeds]
+    yardstick = np.array([trial["12 random"][0] for trial in trials])
     rows = []
     for way in trials[0]:
         errors, costs = np.array([trial[way] for trial in trials]).T
-        rows.append([way, f"{errors.mean():.1%}", f"{np.median(errors):.1%}", f"${costs.mean():.2f}"])
-    print_table("Error on hidden runs", ["runs measured", "mean error", "median trial", "cost of measuring"], rows)
+        gaps = 100 * (errors - yardstick)
+        gap = f"{gaps.mean():+.1f} ± {gaps.std(ddof=1) / np.sqrt(len(gaps)):.1f}" if gaps.any() else ""
+        rows.append([way, f"{errors.mean():.1%}", gap, f"{np.median(errors):.1%}", f"${costs.mean():.2f}"])
+    header = ["runs measured", "mean error", "points from 12 random", "median trial", "cost of measuring"]
+    print_table("Error on hidden runs", header, rows)
 
 
 if __name__ == "__main__":

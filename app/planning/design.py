@@ -53,3 +53,13 @@ def most_instructive(doubt: Doubt, targets: Mask, open_to: Mask, costs: Floats, 
     for at in [*range(len(chosen))] * _REVISIONS if len(chosen) > 1 else ():
         chosen[at : at + 1] = best_beside(chosen[:at] + chosen[at + 1 :]) or chosen[at : at + 1]
     return chosen
+
+
+def opening(places: Floats, open_to: Mask, failed: Mask) -> int:
+    """The very first run: in the middle of `places` (n, d), or as far as can be from what has failed."""
+    scaled = (places - places.mean(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
+    if failed.any():
+        merit = np.square(scaled[:, None] - scaled[failed]).sum(axis=2).min(axis=1)
+    else:
+        merit = -np.square(scaled).sum(axis=1)
+    return int(np.where(open_to, merit, -np.inf).argmax())

@@ -20,7 +20,7 @@ from app.modeling.points import Points
 from app.planning import notes
 from app.planning.answers import Estimate, Omitted, Suggestions
 from app.planning.appraisal import known
-from app.planning.design import Doubt, most_instructive
+from app.planning.design import Doubt, most_instructive, opening
 from app.planning.questions import SuggestQuestion
 from app.planning.scope import Facts, Scope, as_measured, measured_resources
 
@@ -85,7 +85,7 @@ def _choose(dataset: Dataset, scope: Scope, pool: _Pool, question: SuggestQuesti
     """Positions in the pool, and the runtimes expected there."""
     if not pool.open_to.any():
         return np.empty(0, dtype=np.intp), np.empty(0)
-    first = [] if dataset.configs else [_opening(pool)]
+    first = [] if dataset.configs else [opening(_places(scope.space.domain, pool.points), pool.open_to, pool.failed)]
     if first:
         # The prior places the others around a first run, whatever that will take.
         (config,) = scope.space.configs(pool.points[np.array(first)])
@@ -108,13 +108,9 @@ def _knowledge(dataset: Dataset, scope: Scope, pool: _Pool, seed: int) -> tuple[
     return doubt, model.forecast(points).runtime_s
 
 
-def _opening(pool: _Pool) -> int:
-    """The middle by resources, or as far as can be from what has failed."""
-    logs = np.nan_to_num(np.log(pool.points.resources))
-    if pool.failed.any():
-        remoteness = np.square(logs[:, None] - logs[pool.failed]).sum(axis=2).min(axis=1)
-        return int(np.where(pool.open_to, remoteness, -1).argmax())
-    return int(np.where(pool.open_to, np.square(logs - logs.mean(axis=0)).sum(axis=1), np.inf).argmin())
+def _places(domain: Domain, points: Points) -> Floats:
+    parameters = [role == "parameter" for role in domain.dimensions.roles.values()]
+    return np.column_stack([np.nan_to_num(np.log(points.resources)), points.values[:, parameters]])
 
 
 def _with_labels_of(space: Domain, measured: Domain) -> Domain:

@@ -39,6 +39,12 @@ def test_labels_and_signed_parameters_are_covered_too():
     assert min(values(answer, "shift")) < 0 < max(values(answer, "shift"))
 
 
+def test_the_first_run_is_in_the_middle_unless_something_has_failed():
+    alone = {"roles": {"level": "parameter"}, "space": {"level": {"min": 1, "max": 9}}, "count": 1}
+    assert ask(**alone).configs == [{"level": 5}]
+    assert ask(failed=[{"level": 3}], **alone).configs == [{"level": 9}]
+
+
 def test_suggestions_leave_the_corner_that_is_known():
     answer = ask(CORNER, count=3)
     assert max(values(answer, "vms")) >= 16
