@@ -87,7 +87,7 @@ async def show_suggestions(context: Reader, name: str, request: Request) -> Resp
 
 def _usual_job(domain: Domain, survey: Survey, objective: str | None) -> dict[str, str]:
     """Values for the dimensions that describe the job, which the search does not range over by itself."""
-    searched = (*RESOURCES, "size") if objective == "size" else RESOURCES
+    searched: tuple[str, ...] = (*RESOURCES, "size") if objective == "size" else RESOURCES
     if not survey:
         # A model from a profile alone has no measured values to range over.
         searched = ()
