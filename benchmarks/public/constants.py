@@ -1,0 +1,52 @@
+"""Chooses `gp`'s shared constants on all sources but one, and scores them on that one."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from unittest import mock
+
+import numpy as np
+
+from app.arrays import Floats
+from app.modeling.gp import cliffs, evidence, floors, prior, trust
+from app.modeling.kinds import fit, load_model, options_type
+from benchmarks.public.cases import SOURCES, Case
+from benchmarks.public.scores import overall, score
+
+# Where each constant is, and the values that it may take. The first is a round guess, kept unless the data object.
+CHOICES = [
+    (prior.SLOPES, "size", (0.9, 1.0)),
+    (prior.SLOPE_DEVIATIONS, "nodes", (0.3, 0.2)),
+    (prior.SLOPE_DEVIATIONS, "cores", (0.3, 0.2)),
+    (prior.DEVIATIONS, "joint", (0.1, 0.3)),
+    (prior.DEVIATIONS, "dimension", (0.1, 0.15)),
+    (prior.DEVIATIONS, "headroom", (0.1, 0.07)),
+    (prior.LENGTHS, "joint", (2.0, 4.0)),
+    (evidence.SPREADS, "term", (1.5, 2.0)),
+    (evidence.SPREADS, "shared", (1.0, 0.5)),
+    (vars(floors), "CHANCE", (0.5, 0.7)),
+    (vars(floors), "FLAT_SHARE", (0.1, 0.35)),
+    (vars(cliffs), "CHANCE", (0.1, 0.3)),
+    (vars(trust), "SLOW_SHARE", (0.5, 0.9)),
+]
+
+
+def scores_with(cases: Sequence[Case], picks: Sequence[int]) -> Floats:
+    """(cases, 3) for `gp` with each constant at the value picked."""
+    with ExitStack() as stack:
+        for (table, name, values), pick in zip(CHOICES, picks, strict=True):
+            stack.enter_context(mock.patch.dict(table, {name: values[pick]}))
+        fits = (fit("gp", case.shown, options_type("gp")(), seed=0).parameters for case in cases)
+        models = (load_model("gp", each, case.shown.domain) for case, each in zip(cases, fits, strict=True))
+        return np.array([score(case, model.forecast(case.asked)) for case, model in zip(cases, models, strict=True)])
+
+
+def leave_one_source_out(cases: Sequence[Case]) -> tuple[Floats, Floats]:
+    """Scores with the guesses, and with every change to them that helps the other five sources when made alone."""
+    guessed = scores_with(cases, [0] * len(CHOICES))
+    changed = [scores_with(cases, picks)[:, 0] for picks in np.eye(len(CHOICES), dtype=int)]
+    scores = np.empty_like(guessed)
+    for source in SOURCES:
+        others = np.array([case.source != source for case in cases])
+        picks = [int(overall(cases, errors, others) < overall(cases, guessed[:, 0], others)) for errors in changed]
+        scores[~others] = scores_with([case for case in cases if case.source == source], picks)
+    return guessed, scores
