@@ -1,6 +1,8 @@
 # demo, test and lint set up .venv themselves. They need Python 3.11 or later with pip, and nothing else.
 PYTHON ?= python3
 VENV ?= .venv
+# Test processes. Much of their time goes to waiting for servers.
+JOBS ?= 3
 BIN := $(VENV)/bin
 # The machine's own pip does the installing, since Debian's Python cannot put one into a new environment.
 INSTALL := $(PYTHON) -m pip --python $(BIN)/python install --quiet --disable-pip-version-check
@@ -18,7 +20,7 @@ demo: $(VENV)/.runtime-installed
 	@$(BIN)/runcast demo --data-dir .demo $(if $(PORT),--port $(PORT)) $(ARGS)
 
 test: $(VENV)/.dev-installed
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .

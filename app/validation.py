@@ -11,7 +11,8 @@ T = TypeVar("T")
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Seconds = Annotated[Number, Field(ge=1e-6, le=1e10)]
-Probability = Annotated[Number, Field(gt=0, lt=1)]
+# Any nearer to 0 or 1, and quantiles overflow.
+Probability = Annotated[Number, Field(ge=1e-6, le=0.999999)]
 Version = Annotated[int, Field(ge=1, lt=2**31)]
 # `Dimensions.check` judges these, since what is valid depends on the role.
 GivenValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean"]})]

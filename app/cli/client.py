@@ -95,6 +95,9 @@ class Client:
         return None if response.status_code == httpx.codes.NO_CONTENT else self._read(response)
 
     def _read(self, response: "httpx.Response") -> Any:
+        """A JSON document, or the bytes of a CSV file."""
+        if response.is_success and response.headers.get("content-type", "").startswith("text/csv"):
+            return response.content
         try:
             document = response.json()
         except ValueError:

@@ -2,15 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from app.cli.arguments import DEFAULT_URL, Key, Url, Workload
 from app.cli.client import Client, workload_path
-
-if TYPE_CHECKING:
-    import httpx
 
 
 def export(
@@ -22,7 +19,7 @@ def export(
     key: Key = None,
 ) -> None:
     """Write all of a workload's runs as CSV, which `runcast import` reads back."""
-    with _CsvClient(url, key) as client:
+    with Client(url, key) as client:
         # Fetched whole first, so that a broken download never replaces a good file.
         content = client.get(workload_path(workload, "runs"), {"format": "csv"})
     if file is None:
@@ -30,9 +27,3 @@ def export(
         sys.stdout.flush()
     else:
         file.write_bytes(content)
-
-
-class _CsvClient(Client):
-    def _read(self, response: "httpx.Response") -> Any:
-        is_csv = response.is_success and response.headers.get("content-type", "").startswith("text/csv")
-        return response.content if is_csv else super()._read(response)
