@@ -1,6 +1,9 @@
 """Configurations as arrays: what a model is fitted on and asked about."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import numpy as np
 
 from app.arrays import Floats, Ints, Mask
 
@@ -45,3 +48,11 @@ class Points:
     @property
     def total_cores(self) -> Floats:
         return self.nodes * self.cores
+
+
+def in_blocks(work: Callable[[Points], tuple[Floats, ...]], points: Points, size: int = 4096) -> tuple[Floats, ...]:
+    """Gives `work` few points at a time, so that it needs little memory. Its arrays have a point in each last axis."""
+    if len(points) <= size:
+        return work(points)
+    blocks = [work(points[start : start + size]) for start in range(0, len(points), size)]
+    return tuple(np.concatenate(parts, axis=-1) for parts in zip(*blocks, strict=True))

@@ -36,11 +36,9 @@ def test_auto_stores_each_kind_that_applies_and_serves_gp(count, kinds):
     assert trained.best == 0
 
 
-def test_auto_serves_a_formula_that_the_runs_follow_exactly():
-    runs = measure(
-        grid(vms=[1, 2, 3, 5, 8, 13], input=[1, 10, 100, 1000]), lambda vms, input: 500 / vms + input, noise=0
-    )
-    trained = train(dataset_of({"vms": "nodes", "input": "size"}, runs), "auto", {}, seed=0)
+def test_auto_serves_a_formula_that_the_runs_follow_closely():
+    runs = measure(grid(vms=range(1, 21)), lambda vms: 500 - 20 * vms, noise=0.01)
+    trained = train(dataset_of({"vms": "nodes"}, runs), "auto", {}, seed=0)
     assert trained.candidates[trained.best].document["kind"] == "mlr"
     assert trained.reason.startswith("mlr beat gp")
 

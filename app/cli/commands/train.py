@@ -38,7 +38,7 @@ def train(
         elif no_wait:
             output.say(f"Queued training {training['id']}.")
         else:
-            _show_result(workload, client.get(workload_path(workload, "models", training["version"])))
+            _show_result(client, workload, training["version"])
 
 
 def wait_for(client: Client, training: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -61,7 +61,12 @@ def _json_or_text(text: str) -> Any:
         return text
 
 
-def _show_result(workload: str, model: Mapping[str, Any]) -> None:
+def _show_result(client: Client, workload: str, version: int) -> None:
+    model = client.get(workload_path(workload, "models", version))
     show_models([model])
+    if model["kind"] == "gp":
+        diagnostics = client.get(workload_path(workload, "models", version, "diagnostics"))
+        for sentence in (*(effect["text"] for effect in diagnostics["effects"]), *diagnostics["summary"]):
+            output.say(sentence)
     if not model["live"]:
         output.say(f"Another version is live. To serve this one: runcast pin {workload} {model['version']}")

@@ -12,11 +12,16 @@ from app.modeling.gp.readings import Readings
 _ROUNDS = 30
 
 
-class _Levels(NamedTuple):
+class Levels(NamedTuple):
     """By label code, and last for any other label: what is added to log runtime, and to its variance."""
 
     offsets: Floats
     variances: Floats
+
+    def table(self, column: int) -> dict[str, Any]:
+        codes = np.arange(-1, len(self.offsets))
+        values, variances = (part[codes].round(8).tolist() for part in self)
+        return {"column": column, "knots": codes.tolist(), "values": values, "variances": variances}
 
 
 def crowds(coordinates: Coordinates, located: Floats, readings: Readings, measured: list[int]) -> list[dict[str, Any]]:
@@ -29,7 +34,7 @@ def crowds(coordinates: Coordinates, located: Floats, readings: Readings, measur
     basis = np.hstack([located[:, :first], located[:, :first] ** 2])
     solver = np.linalg.solve(basis.T.dot(basis) + np.eye(2 * first), basis.T)
     left, noise = logs - logs.mean(), float(logs.var()) / 2 + 1e-6
-    found = {column: _Levels(np.zeros(count + 1), np.full(count + 1, noise)) for column, count in counts.items()}
+    found = {column: Levels(np.zeros(count + 1), np.full(count + 1, noise)) for column, count in counts.items()}
     for _ in range(_ROUNDS):
         left -= basis.dot(solver.dot(left))
         for column, count in counts.items():
@@ -38,18 +43,12 @@ def crowds(coordinates: Coordinates, located: Floats, readings: Readings, measur
             found[column] = levels = _refit(found[column], codes, left, noise)
             left -= levels.offsets[codes]
             noise = float(np.mean(left**2 + levels.variances[codes])) + 1e-6
-    return [_table(column, levels) for column, levels in found.items()]
+    return [levels.table(column) for column, levels in found.items()]
 
 
-def _refit(levels: _Levels, codes: Ints, residuals: Floats, noise: float) -> _Levels:
+def _refit(levels: Levels, codes: Ints, residuals: Floats, noise: float) -> Levels:
     """A step of expectation-maximisation."""
     size = len(levels.offsets)
     spread = np.mean(levels.offsets[:-1] ** 2 + levels.variances[:-1])
     variances = 1 / (1 / spread + np.bincount(codes, minlength=size) / noise)
-    return _Levels(variances * np.bincount(codes, residuals, size) / noise, variances)
-
-
-def _table(column: int, levels: _Levels) -> dict[str, Any]:
-    codes = np.arange(-1, len(levels.offsets))
-    values, variances = (part[codes].round(8).tolist() for part in levels)
-    return {"column": column, "knots": codes.tolist(), "values": values, "variances": variances}
+    return Levels(variances * np.bincount(codes, residuals, size) / noise, variances)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from app.arrays import Floats, Mask
+from app.arrays import Mask
 from app.modeling.dataset import Dataset
 from app.modeling.dimensions import plain_config
 from app.modeling.gp.effects import Effects
@@ -14,17 +14,14 @@ from app.modeling.gp.model import GaussianProcess, load
 from app.modeling.gp.solution import Solution
 
 _MOST_POINTS, _MOST_IDS, _MOST_TIMEOUTS = 1000, 50, 200
-# A reading is flagged once it counts for less than this share of an ordinary one.
-_DOWN_WEIGHTED = 0.25
 
 
 def diagnose(solution: Solution, parameters: Mapping[str, Any]) -> dict[str, Any]:
     dataset, found = solution.dataset, solution.posterior
     model = load(parameters, dataset.domain)
     effects = Effects(model, dataset.domain, dataset.points.values)
-    weights = found.variances / (found.variances + found.trust.doubts)
-    flagged = (weights < _DOWN_WEIGHTED) & ~solution.readings.bounded
-    points = _points(solution, weights, flagged)
+    flagged = found.doubted & ~solution.readings.bounded
+    points = _points(solution, flagged)
     noise = math.sqrt(solution.learnt.run_variance)
     return {
         "runs": len(dataset.runtimes_s),
@@ -54,13 +51,13 @@ def _summary(solution: Solution, noise: float, flagged: int) -> list[str]:
     return sentences
 
 
-def _points(solution: Solution, weights: Floats, flagged: Mask) -> list[dict[str, Any]]:
+def _points(solution: Solution, flagged: Mask) -> list[dict[str, Any]]:
     """The flagged configurations, worst first, then a sample of the others; listed in order."""
-    dataset, found = solution.dataset, solution.posterior
+    dataset, found, credence = solution.dataset, solution.posterior, solution.posterior.credence
     residuals = (solution.readings.logs - found.expected) / np.sqrt(found.variances)
     measured = np.random.default_rng(0).permutation(np.flatnonzero(solution.used < len(dataset.configs)))
     rows = np.sort(measured[np.argsort(-np.abs(residuals * flagged)[measured], kind="stable")[:_MOST_POINTS]])
-    predicted_s = np.exp(np.minimum(found.expected + solution.levels, 600))
+    predicted_s = np.exp(np.minimum(found.expected + solution.label_offsets, 600))
     runs_of = np.split(np.argsort(dataset.config_of_run, kind="stable"), np.cumsum(dataset.counts))
     return [
         {
@@ -70,7 +67,7 @@ def _points(solution: Solution, weights: Floats, flagged: Mask) -> list[dict[str
             "measured_s": float(dataset.medians_s[config]),
             "predicted_s": float(predicted_s[row]),
             "standardised_residual": float(residuals[row]),
-            "weight": float(weights[row]),
+            "weight": float(credence[row]),
             "flags": ["down_weighted"] if flagged[row] else [],
         }
         for row, config in zip(rows.tolist(), solution.used[rows].tolist(), strict=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from app.modeling.gp.crowds import crowds
 from app.modeling.gp.diagnostics import diagnose
 from app.modeling.gp.layout import lay_out
 from app.modeling.gp.learning import learn
+from app.modeling.gp.loners import loners
 from app.modeling.gp.model import label_codes
 from app.modeling.gp.parameters import parameters
 from app.modeling.gp.posterior import choose_anchors, posterior
@@ -42,17 +44,23 @@ def _solve(dataset: Dataset, random: np.random.Generator) -> Solution:
     coordinates, located = _locate(dataset, runs, stopped)
     believed = prior(coordinates, all_sized=not np.isnan(dataset.points.resources).any())
     readings = read(runs, stopped)
-    crowded = crowds(coordinates, located, readings, [len(each) for each in dataset.domain.measured_labels.values()])
-    readings = replace(readings, logs=readings.logs - look_up(crowded, located))
+    levels = crowds(coordinates, located, readings, [len(each) for each in dataset.domain.measured_labels.values()])
     anchors = choose_anchors(believed.kernel, located, readings, random)
     used = np.union1d(anchors, random.permutation(len(located))[:MAX_CONFIGURATIONS])
     located, readings, anchors = located[used], readings[used], np.searchsorted(used, anchors)
-    learnt = learn(coordinates, believed, located[anchors], readings[anchors])
-    found = posterior(learnt, located, readings, anchors)
-    disputed = _second_opinion(coordinates, believed, located, readings) if len(used) <= _DISPUTABLE else None
-    return Solution(
-        dataset, runs, stopped, coordinates, crowded, used, located, readings, anchors, learnt, found, disputed
-    )
+
+    def solve(levels: list[dict[str, Any]]) -> Solution:
+        leveled = replace(readings, logs=readings.logs - look_up(levels, located))
+        learnt = learn(coordinates, believed, located[anchors], leveled[anchors])
+        found = posterior(learnt, located, leveled, anchors)
+        other = _second_opinion(coordinates, believed, located, leveled) if len(used) <= _DISPUTABLE else None
+        return Solution(
+            dataset, runs, stopped, coordinates, levels, used, located, leveled, anchors, learnt, found, other
+        )
+
+    solution = solve(levels)
+    apart = loners(coordinates, located, solution.readings, solution.posterior)
+    return solve(levels + apart) if apart else solution
 
 
 def _locate(dataset: Dataset, runs: Dataset, stopped: Mask) -> tuple[Coordinates, Floats]:

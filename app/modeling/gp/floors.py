@@ -7,8 +7,8 @@ import numpy as np
 from app.arrays import Floats
 from app.modeling.gp.coordinates import Coordinates
 
-# The prior chance of a floor, and how far from the middle of the data its knee may be, in log cores.
-CHANCE, KNEE_SPREAD = 0.7, 2.0
+# The prior chance of a floor, and where its knee may be: in log cores past the middle of the data.
+CHANCE, KNEE, KNEE_SPREAD = 0.7, 1.0, 2.0
 # The share of floors that lie so far back that cores do nothing at all, as under weak scaling.
 FLAT_SHARE = 0.35
 # 1 is Amdahl's law. More is a sharper knee, as when a job runs out of tasks.
@@ -37,7 +37,7 @@ class Floor:
         planes = zip(located.T[self._columns], self._replaced.dot(located.T), strict=True)
         self.curves: Floats = np.vstack([_curves(cores) - plane for cores, plane in planes])
         self.heights: Floats = np.ones(1)
-        near = np.exp(-0.5 * (_KNEES[1:] / KNEE_SPREAD) ** 2)
+        near = np.exp(-0.5 * ((_KNEES[1:] - KNEE) / KNEE_SPREAD) ** 2)
         copies = len(_SHARPNESS) * len(axes)
         self.chances: Floats = (
             CHANCE / copies * np.tile([FLAT_SHARE, *(1 - FLAT_SHARE) * near / near.sum()], (1, copies))

@@ -7,7 +7,9 @@ from scipy.special import stdtrit
 
 from app.arrays import Floats, Ints
 from app.modeling.gp.coordinates import LEVEL, UNSIZED, Coordinates
+from app.modeling.gp.posterior import Posterior
 from app.modeling.gp.readings import Readings
+from app.modeling.gp.trust import ROUGH_VARIANCES
 
 DEGREES_OF_FREEDOM = 5.0
 # Outside what was measured, deviations grow with the log distance. Surprises there are mostly slowdowns.
@@ -22,6 +24,8 @@ TURN, _TURN_DISTANCE = 0.45, 0.7
 WIDTHS = {"below": 1.1, "above": 1.25}
 CALIBRATION_PRIOR = 20.0
 _LEVEL = 0.9
+# The share of the squared 90% Student quantile that the normal one lacks, and the repeats that take half of it off.
+_TAIL_SHARE, _KNOWN_REPEATS = 1 / 3, 10
 # Of log noise on log runtime.
 _NOISE_SLOPE_DEVIATION = 0.4
 
@@ -52,8 +56,18 @@ def _openings(name: str, direction: int, knows_memory: bool) -> list[tuple[float
     return [(0, below, above), *([(_TURN_DISTANCE, 0, TURN**2)] if turns else [])] if above else []
 
 
-def noise_by_runtime(readings: Readings, run_variance: float) -> tuple[Floats, Floats]:
-    """One run's variance at some log runtimes. Short runs often scatter more, for their length, than long ones."""
+def noise_by_runtime(readings: Readings, found: Posterior, run_variance: float) -> tuple[Floats, Floats]:
+    """Some log runtimes, and the square of what one run adds to the scale at each."""
+    knots, variances = _scatter_by_runtime(readings, run_variance)
+    # Heavy tails stand for doubt about the noise. Repeats remove it, and the same noise then takes a smaller scale.
+    known = readings.repeats / (readings.repeats + _KNOWN_REPEATS)
+    # The fit sets odd runs aside, but the next run is as likely as any to be one.
+    odd = np.mean(np.minimum(found.trust.doubts, ROUGH_VARIANCES * found.variances) * ~readings.confirmed)
+    return knots, variances * (1 - known * _TAIL_SHARE) + odd
+
+
+def _scatter_by_runtime(readings: Readings, run_variance: float) -> tuple[Floats, Floats]:
+    """Short runs often scatter more, for their length, than long ones."""
     repeated = readings[np.flatnonzero(readings.runs > 1)]
     if len(repeated.logs) < 2 or not repeated.scatter.any():
         return np.zeros(1), np.array([run_variance])

@@ -37,7 +37,8 @@ class Kernel:
     def between(self, left: Floats, right: Floats) -> Floats:
         """(n, m) covariances."""
         covariance: Floats = (left * self.slope_variances).dot(right.T)
-        for rows in blocks(len(left), len(right) * len(self.variances)):
+        size = block_size(len(right) * len(self.variances))
+        for rows in (slice(start, start + size) for start in range(0, len(left), size)):
             covariance[rows] += self.variances.dot(self.correlations(left[rows], right)).reshape(covariance[rows].shape)
         return covariance
 
@@ -56,7 +57,6 @@ def matern(squares: Floats) -> Floats:
     return distances
 
 
-def blocks(rows: int, cells_per_row: int) -> list[slice]:
-    """Slices whose working arrays fit in the processor's cache."""
-    size = max(1, 50_000 // max(1, cells_per_row))
-    return [slice(start, start + size) for start in range(0, rows, size)]
+def block_size(cells_per_row: int) -> int:
+    """The rows whose working arrays fit in the processor's cache."""
+    return max(1, 50_000 // max(1, cells_per_row))

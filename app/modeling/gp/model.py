@@ -9,10 +9,10 @@ from app.arrays import Floats
 from app.modeling.domain import Domain
 from app.modeling.forecast import Forecast
 from app.modeling.gp.coordinates import Coordinates
-from app.modeling.gp.kernel import Kernel, blocks
+from app.modeling.gp.kernel import Kernel, block_size
 from app.modeling.gp.readout import Readout
 from app.modeling.gp.tables import Table
-from app.modeling.points import Points
+from app.modeling.points import Points, in_blocks
 
 # No runtime is served as less than e to this power, so that it stays above zero however absurd the question.
 _SHORTEST_LOG = -300.0
@@ -27,7 +27,8 @@ class GaussianProcess:
         self._kernel = Kernel(len(self._coordinates.numeric), **arrays)
         self._anchors = _anchors(parameters, domain)
         self._readout = Readout(parameters, self._kernel, self._anchors)
-        self._tables, self._crowds = ([Table(each) for each in parameters[name]] for name in ("tables", "crowds"))
+        self._tables, self._levels = ([Table(each) for each in parameters[name]] for name in ("tables", "levels"))
+        self._block = block_size(self._readout.basis.size)
         self._widening = np.square(parameters["widths"])[:, None]
         self._noise_knots, self._noise = np.array(parameters["noise_by_runtime"])
         self._degrees_of_freedom: float = parameters["degrees_of_freedom"]
@@ -35,7 +36,7 @@ class GaussianProcess:
         self.run_variance: float = parameters["run_variance"]
 
     def forecast(self, points: Points) -> Forecast:
-        center, variances, noise = self._moments(points) if len(points) == 1 else self._moments_in_blocks(points)
+        center, variances, noise = in_blocks(self._moments, points, self._block)
         scales = np.sqrt(variances + self._widening * noise)
         below = scales[0]
         return Forecast(center, np.sqrt(variances[0]), below, self._degrees_of_freedom, True, scales[1] / below)
@@ -54,15 +55,9 @@ class GaussianProcess:
         for table in self._tables:
             table.add(located, center, variances)
         noise = np.interp(center, self._noise_knots, self._noise)
-        for table in self._crowds:
+        for table in self._levels:
             table.add(located, center, variances)
         return np.maximum(center, _SHORTEST_LOG), variances, noise
-
-    def _moments_in_blocks(self, points: Points) -> tuple[Floats, Floats, Floats]:
-        center, variances, noise = np.empty(len(points)), np.empty((2, len(points))), np.empty(len(points))
-        for rows in blocks(len(points), self._readout.basis.size):
-            center[rows], variances[:, rows], noise[rows] = self._moments(points[rows])
-        return center, variances, noise
 
 
 def _anchors(parameters: Mapping[str, Any], domain: Domain) -> Floats:

@@ -10,7 +10,7 @@ from app.modeling.gp.solution import Solution
 def parameters(solution: Solution) -> dict[str, Any]:
     learnt, kernel = solution.learnt, solution.learnt.kernel
     weights = {"curve": solution.posterior.weights, **anomalies(solution)}
-    noise = intervals.noise_by_runtime(solution.readings, learnt.run_variance)
+    noise = intervals.noise_by_runtime(solution.readings, solution.posterior, learnt.run_variance)
     succeeded = solution.located[solution.used < len(solution.dataset.configs)]
     return {
         "coordinates": solution.coordinates.stored,
@@ -18,7 +18,7 @@ def parameters(solution: Solution) -> dict[str, Any]:
         "anchors": _anchors(solution),
         "slopes": learnt.slopes.tolist(),
         "tables": learnt.tables,
-        "crowds": solution.crowds,
+        "levels": solution.levels,
         "weights": {name: values.tolist() for name, values in weights.items()},
         "run_variance": learnt.run_variance,
         "noise_by_runtime": [part.tolist() for part in noise],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from app.arrays import Floats, Ints
+from app.arrays import Floats, Ints, Mask
 from app.modeling.gp.evidence import LEAST_VARIANCE
 from app.modeling.gp.kernel import Kernel
 from app.modeling.gp.learning import Learnt, invert, leave_one_out
@@ -14,6 +14,7 @@ from app.modeling.gp.trust import Trust, judge
 
 MAX_ANCHORS = 320
 _JUDGING_ROUNDS = 5
+_DOUBTED = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class Posterior:
     # (m,) each reading as all the others see it. The variance includes its ordinary noise.
     expected: Floats
     variances: Floats
+
+    @property
+    def credence(self) -> Floats:
+        """(m,) how much each reading counts, against an ordinary one."""
+        return self.variances / (self.variances + self.trust.doubts)
+
+    @property
+    def doubted(self) -> Mask:
+        return self.credence < _DOUBTED
 
 
 def choose_anchors(kernel: Kernel, located: Floats, readings: Readings, random: np.random.Generator) -> Ints:

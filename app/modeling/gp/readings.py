@@ -7,8 +7,6 @@ import numpy as np
 from app.arrays import Floats, Ints, Mask
 from app.modeling.dataset import Dataset
 
-# This many runs that agree are no accident.
-_CONFIRMING_RUNS = 3
 # A run counts towards the scatter as if it lay no more than this many deviations out.
 _WILD = 3.0
 _USUAL_SQUARE = 0.05**2
@@ -24,7 +22,7 @@ class Readings:
     runs: Ints
     # Where timed-out runs hide the median, which is then at least `logs`.
     bounded: Mask
-    # Where the reading stands even if its neighbours disagree.
+    # Where the reading stands even if its neighbours disagree: several runs bear it out, or most timed out.
     confirmed: Mask
     # Squares about the median, summed.
     scatter: Floats
@@ -75,10 +73,11 @@ def read(runs: Dataset, stopped: Mask) -> Readings:
     limit = _wild_square(squares, int((counts - 1)[~unended].sum()))
     scatter = np.bincount(rows, np.minimum(squares, limit))
     # Of two runs that are wildly apart the faster is read alone, and the curve then judges it.
-    split = (counts == 2) & (np.bincount(rows, squares) / 2 > max(limit, (np.log(2) / 2) ** 2))
+    apart = np.bincount(rows, squares) / 2
+    split = (counts == 2) & (apart > max(limit, (np.log(2) / 2) ** 2))
     np.minimum.at(medians, rows[split[rows]], logs[split[rows]])
     sizes, scatter = np.where(unended | split, 1, counts), scatter * ~split
-    confirmed = (counts >= _CONFIRMING_RUNS) | (2 * timeouts > counts)
+    confirmed = (counts > 2) | ((counts == 2) & (apart <= limit) & (timeouts == 0)) | (2 * timeouts > counts)
     return Readings(medians, sizes, (2 * timeouts >= counts) & ~split, confirmed, scatter, _shares(sizes, scatter))
 
 

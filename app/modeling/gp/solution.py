@@ -22,7 +22,7 @@ class Solution:
     stopped: Mask
     coordinates: Coordinates
     # Tables of labels' levels, which have been taken out of the readings.
-    crowds: list[dict[str, Any]]
+    levels: list[dict[str, Any]]
     # (m,) the configurations of `runs` that were fitted, in order. What follows has a row for each.
     used: Ints
     located: Floats
@@ -35,9 +35,9 @@ class Solution:
     second_opinion: Floats | None
 
     @property
-    def levels(self) -> Floats:
+    def label_offsets(self) -> Floats:
         """(m,) what to add to a reading to have its log runtime again."""
-        return look_up(self.crowds, self.located)
+        return look_up(self.levels, self.located)
 
     def run_errors(self, knots: Floats, noise: Floats) -> tuple[Floats, Ints]:
         """Each successful run's leave-one-out error over its scale, and its row. `noise` is by log runtime."""
@@ -46,4 +46,4 @@ class Solution:
         expected = self.posterior.expected
         typical = np.maximum(self.posterior.variances - self.learnt.noise(self.readings), 0)
         scales = np.sqrt(typical + np.interp(expected, knots, noise))
-        return (np.log(self.runs.runtimes_s[counted]) - (expected + self.levels)[rows]) / scales[rows], rows
+        return (np.log(self.runs.runtimes_s[counted]) - (expected + self.label_offsets)[rows]) / scales[rows], rows

@@ -11,13 +11,11 @@ from app.modeling.domain import Domain, MachineSize
 from app.modeling.forecast import Forecast
 from app.modeling.mlr.terms import TRANSFORMS, Term
 from app.modeling.mlr.variables import variable_roles, variable_rows
-from app.modeling.points import Points
+from app.modeling.points import Points, in_blocks
 
 # Beyond these a formula has run away, and what it gives is no answer.
 _LONGEST_S = 1e30
 _LARGEST_VARIANCE = 1e200
-# Points worked on at a time, so that a model with hundreds of labels needs little memory.
-_BLOCK = 4096
 
 
 class RegressionModel:
@@ -36,11 +34,7 @@ class RegressionModel:
 
     @np.errstate(all="ignore")
     def forecast(self, points: Points) -> Forecast:
-        if len(points) <= _BLOCK:
-            center, variance = self._moments(points)
-        else:
-            blocks = [self._moments(points[start : start + _BLOCK]) for start in range(0, len(points), _BLOCK)]
-            center, variance = np.concatenate(blocks, axis=1)
+        center, variance = in_blocks(self._moments, points)
         undefined = ~((center < self._longest) & (variance < _LARGEST_VARIANCE))
         center[undefined] = variance[undefined] = np.nan
         run_scale = np.sqrt(variance + self._run_variance)

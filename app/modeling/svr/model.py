@@ -9,14 +9,12 @@ import numpy as np
 from app.arrays import Floats
 from app.modeling.domain import Domain
 from app.modeling.forecast import Forecast
-from app.modeling.points import Points
+from app.modeling.points import Points, in_blocks
 from app.modeling.svr.features import TOTAL_CORES, Features, resource_logs
 from app.modeling.svr.function import Function
 
 # A polynomial kernel can run away. This keeps its answer above zero.
 _SMALLEST_LOG = -600.0
-# Points worked on at a time, so that many labels or support vectors need little memory.
-_BLOCK = 4096
 
 # Gives log runtimes (n,), and the features (n, p) on which the doubt about them depends.
 Regression = Callable[[Points], tuple[Floats, Floats]]
@@ -33,11 +31,7 @@ class SupportVectorModel:
         self._degrees_of_freedom: float = doubt["degrees_of_freedom"]
 
     def forecast(self, points: Points) -> Forecast:
-        if len(points) <= _BLOCK:
-            center, variance = self._moments(points)
-        else:
-            blocks = [self._moments(points[start : start + _BLOCK]) for start in range(0, len(points), _BLOCK)]
-            center, variance = np.concatenate(blocks, axis=1)
+        center, variance = in_blocks(self._moments, points)
         typical, run = np.sqrt(variance + self._typical_variance), np.sqrt(variance + self._run_variance)
         return Forecast(center, typical, run, self._degrees_of_freedom)
 

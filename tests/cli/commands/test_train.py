@@ -18,6 +18,13 @@ def test_versions_are_trained_listed_pinned_and_unpinned(runcast, new_measured_w
     assert live()["pinned"] is False
 
 
+def test_training_says_what_each_dimension_does(runcast, new_workload):
+    name = new_workload(
+        {"vms": "nodes"}, [{"config": {"vms": vms}, "runtime_s": 800 / vms} for vms in (1, 2, 4, 8, 16)]
+    )
+    assert "Doubling vms cuts runtime by 50%." in runcast(f"train {name}").out
+
+
 def test_a_training_that_fails_fails_the_command(runcast, new_workload):
     name = new_workload({"vms": "nodes"}, [{"config": {"vms": 1}, "runtime_s": 5}])
     assert "measure" in runcast(f"train {name} --kind mlr").failure().lower()

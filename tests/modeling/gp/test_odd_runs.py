@@ -81,3 +81,12 @@ def test_a_machine_type_that_only_timed_out_keeps_its_bound_as_the_catalogue_gro
     model = Unscored(dataset, catalogue={"new": MachineSize(16, 64)})
     assert model.runtime(vms=2, type="small") >= 7200
     assert model.runtime(vms=2, type="new") < 250
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_label_far_from_the_others_is_no_wild_run(repeats):
+    configs = grid(vms=[2, 4, 8], engine="abcde") + grid(vms=[4], engine=["slow"])
+    runs = measure(configs, lambda vms, engine: (1000 if engine == "slow" else 100) / vms, repeats=repeats)
+    model = Unscored(dataset_of({"vms": "nodes", "engine": "category"}, runs))
+    assert model.bounds(*grid(vms=[8], engine=["a", "slow"])).runtime_s == pytest.approx([12.5, 125], rel=0.1)
+    assert model.holds(12.5, vms=8, engine="slow") == (repeats == 1)
