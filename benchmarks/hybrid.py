@@ -14,7 +14,7 @@ from app.modeling.forecast import Forecast
 from app.modeling.kinds import fit, load_model, options_type
 from app.simulation.profile import Profile
 from app.simulation.simulator import simulate
-from benchmarks.hive import campaigns
+from benchmarks.mapreduce.hive import campaigns
 from benchmarks.support import print_table
 
 SEEDS = 100

@@ -5,7 +5,7 @@ import numpy as np
 from app.simulation.job import Job
 from app.simulation.profile import Profile
 from app.simulation.simulator import DEFAULT_THINK_TIME_S, jobs_per_replication, simulate
-from benchmarks.simpy_model import SimPyCluster
+from benchmarks.mapreduce.simpy_model import SimPyCluster
 from benchmarks.support import best_time_s, print_table
 
 # SimPy's rate does not depend on the number of replications, so it runs only enough to be timed.

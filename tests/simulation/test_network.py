@@ -6,7 +6,7 @@ import pytest
 from app.simulation.job import Job
 from app.simulation.network import Network
 from app.simulation.profile import Profile
-from benchmarks.simpy_model import SimPyCluster
+from benchmarks.mapreduce.simpy_model import SimPyCluster
 from tests.simulation.jobs import job, random_graph, stage
 
 REPLICATIONS = 3

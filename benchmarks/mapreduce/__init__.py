@@ -1,0 +1,1 @@
+"""The paper's measurements, and a second simulator to compare ours with."""
