@@ -23,6 +23,7 @@ from app.planning.appraisal import known
 from app.planning.design import Doubt, most_instructive, opening
 from app.planning.questions import SuggestQuestion
 from app.planning.scope import Facts, Scope, as_measured, measured_resources
+from app.planning.steps import step_covariance
 
 # A larger space is stood in for by a sample of this many.
 POOL = 600
@@ -103,8 +104,9 @@ def _choose(dataset: Dataset, scope: Scope, pool: _Pool, question: SuggestQuesti
 def _knowledge(dataset: Dataset, scope: Scope, pool: _Pool, seed: int) -> tuple[Doubt, Floats]:
     domain = _with_labels_of(scope.space.domain, dataset.domain)
     model, points = _fit(dataset, domain, seed), scope.space.translator(domain, pool_unseen=False)(pool.points)
+    covariance = model.covariance(points, points) + step_covariance(domain, points, dataset.points)
     # A failure teaches the model nothing. Unless it counted as a visit, its neighbours would be suggested in turn.
-    doubt = Doubt(model.covariance(points, points), model.run_variance).after(np.flatnonzero(pool.failed).tolist())
+    doubt = Doubt(covariance, model.run_variance).after(np.flatnonzero(pool.failed).tolist())
     return doubt, model.forecast(points).runtime_s
 
 

@@ -52,6 +52,12 @@ def test_suggestions_leave_the_corner_that_is_known():
     assert 16 in values(answer, "ram")
 
 
+def test_the_widest_gap_in_memory_is_searched_for_a_step():
+    measured = [({"ram": ram}, 100.0) for ram in (2, 3, 4, 6, 64, 96, 128)]
+    (config,) = ask(measured, roles={"ram": "memory"}, space={"ram": [5, 20, 80, 112]}, count=1).configs
+    assert config == {"ram": 20}
+
+
 def test_of_two_runs_that_teach_alike_the_cheaper_is_chosen():
     measured = [({"input": 100}, 100.0)]
     assert ask(measured, roles={"input": "size"}, space={"input": [1000, 10]}, count=1).configs == [{"input": 10}]
