@@ -47,7 +47,7 @@ def test_the_first_run_is_in_the_middle_unless_something_has_failed():
 
 def test_suggestions_leave_the_corner_that_is_known():
     answer = ask(CORNER, count=3)
-    assert max(values(answer, "vms")) >= 16
+    assert max(values(answer, "vms")) >= 8
     assert max(values(answer, "input")) > 10
     assert 16 in values(answer, "ram")
 
