@@ -15,7 +15,7 @@ HUGE = {"min": 1, "max": 1e9}
 
 
 def repeated(item, count):
-    return b"[" + b",".join([json.dumps(item).encode()] * count) + b"]"
+    return b"[%b]" % ((json.dumps(item) + ",").encode() * count)[:-1]
 
 
 def profile(**stage):
