@@ -19,10 +19,10 @@ DRIFT = {"faster": 0.08, "slower": 0.15}
 CLIFF_VARIANCE, _RAMP = 0.35, 0.1
 # More than a doubling away, the curve may have turned round altogether.
 TURN, _TURN_DISTANCE = 0.45, 0.7
-# What the scales below and above the median are multiplied by, and how many configurations it takes for their own
-# leave-one-out errors to count as much.
-WIDTHS = {"below": 1.1, "above": 1.25}
+# The workload's leave-one-out errors count for half in the width once there are this many configurations.
 CALIBRATION_PRIOR = 20.0
+# Those errors flatter a fit, which has seen them. These factors allow for that, and are halved by this many.
+WIDTHS, _UNFLATTERED = {"below": 1.1, "above": 1.25}, 400
 _LEVEL = 0.9
 # The share of the squared 90% Student quantile that the normal one lacks, and the repeats that take half of it off.
 _TAIL_SHARE, _KNOWN_REPEATS = 1 / 3, 10
@@ -88,4 +88,5 @@ def calibration(errors: Floats, config_of_run: Ints) -> list[float]:
     needed = np.clip(reached / stdtrit(DEGREES_OF_FREEDOM, (1 + _LEVEL) / 2), 0.5, 3.0)
     configurations = np.count_nonzero(counts)
     heard = configurations / (configurations + CALIBRATION_PRIOR)
-    return [float(width * needed**heard) for width in WIDTHS.values()]
+    flattered = _UNFLATTERED / (_UNFLATTERED + configurations)
+    return [float(width**flattered * needed**heard) for width in WIDTHS.values()]

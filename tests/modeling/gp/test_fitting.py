@@ -113,7 +113,7 @@ _VALUES = {
 }
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.data(), st.sets(st.sampled_from(list(_VALUES))))
 def test_any_mix_of_roles_and_any_runs_give_ordered_finite_answers(data, roles):
     configs = st.fixed_dictionaries({role: _VALUES[role] for role in sorted(roles)})

@@ -38,6 +38,10 @@ def test_thousands_of_runs_at_sizes_of_their_own_make_a_small_model_that_uses_th
     errors = np.log(model.bounds(*configs[2000:]).runtime_s / [runtime(**config) for config in configs[2000:]])
     assert np.abs(errors).mean() < 0.015
     assert model.diagnostics["noise"] == pytest.approx(0.2, rel=0.2)
+    later, seconds = zip(*measure(configs[2000:], runtime, noise=0.2, repeats=10, seed=1), strict=True)
+    bounds = model.bounds(*later, level=0.9)
+    held = (bounds.prediction_low_s <= seconds) & (seconds <= bounds.prediction_high_s)
+    assert held.mean() == pytest.approx(0.9, abs=0.03)
     assert len(json.dumps(model.document)) < 150_000
 
 
