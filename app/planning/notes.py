@@ -1,7 +1,7 @@
 """The sentences that go with an answer, worded once for the API, the command line and the dashboard."""
 
 from app.durations import format_duration
-from app.phrases import count, level
+from app.phrases import count, level, percent
 from app.planning.answers import Omitted, Option, Risk
 from app.planning.questions import Question, SuggestQuestion
 
@@ -27,8 +27,8 @@ def on_nothing_qualifying(nearest: Option | None, question: Question) -> str:
     if question.deadline_s and question.objective != "closest" and chance is not None and chance < question.confidence:
         misses["ease the deadline"] = (
             f"typically takes {format_duration(nearest.runtime_s)} and ends within "
-            f"{format_duration(question.deadline_s)} with a chance of {int(chance * 100)}%, "
-            f"short of {level(question.confidence)}"
+            f"{format_duration(question.deadline_s)} with a chance of {percent(chance)}, "
+            f"{'just ' * (percent(chance) == percent(question.confidence))}short of {level(question.confidence)}"
         )
     if question.budget is not None and nearest.cost is not None and nearest.cost > question.budget:
         misses["raise the budget"] = f"costs {nearest.cost:.4g}, over the budget of {question.budget:g}"
