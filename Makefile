@@ -8,12 +8,13 @@ BIN := $(VENV)/bin
 INSTALL := $(PYTHON) -m pip --python $(BIN)/python install --quiet --disable-pip-version-check
 COMPILE := uv pip compile --quiet --universal --no-header --no-annotate pyproject.toml
 
-.PHONY: help demo test lint lock
+.PHONY: help demo test lint benchmarks lock
 
 help:
 	@echo "make demo   serve the example workloads (PORT=8080 picks the port)"
 	@echo "make test   run the tests (ARGS='tests/cli -x' goes to pytest)"
 	@echo "make lint   check style, types and layers"
+	@echo "make benchmarks   measure speed and accuracy (ARGS=serving picks one)"
 	@echo "make lock   bring requirements/ in line with pyproject.toml (needs uv)"
 
 demo: $(VENV)/.runtime-installed
@@ -27,6 +28,9 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmarks: $(VENV)/.dev-installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lock:
 	$(COMPILE) -o requirements/runtime.txt
