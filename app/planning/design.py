@@ -8,7 +8,7 @@ from app.arrays import Floats, Mask
 
 # A run is weighed by what it teaches over its cost to this power. At 1 it pays to know the cheap corner ever better
 # and the rest hardly at all.
-COST_AVERSION = 0.25
+COST_AVERSION = 0.1
 _REVISIONS = 2
 
 

@@ -25,6 +25,8 @@ from app.planning.questions import Prices
 
 # A command that has not once succeeded is more likely broken than unlucky.
 _FAILURES_TO_GIVE_UP = 5
+# No error can be told from fewer configurations, and chosen together they teach more than one by one.
+_DESIGN = 8
 
 
 @dataclass(frozen=True)
@@ -59,23 +61,35 @@ class Campaign:
         return "The grid is complete."
 
     def measure_adaptively(self, repeats: int, goal: Goal) -> str:
-        """Asks for one configuration at a time, so that each choice knows every run before it."""
+        """After a starting design, asks for one configuration at a time, so that each choice knows all before it."""
         while True:
             answer = self.link.suggest(self.plan.dimensions, self.journal.entries, self._question(goal, repeats))
             error = answer["held_out_error"]
             state = "" if error is None else f"held-out error {error:.1%}"
             if ending := self._reached(goal, answer) or self._spent(goal):
                 return f"{ending}{state and f' ({state})'}."
-            config = self.plan.admit(answer["configs"][0])
-            for _ in range(repeats):
-                if not self._spent(goal):
-                    progress = ", ".join(filter(None, (f"run {len(self.journal.entries) + 1}", state)))
-                    self._measure(config, progress, answer["hourly_costs"][0] or 0.0, goal.prices)
+            suggested = list(zip(answer["configs"], answer["hourly_costs"], strict=True))
+            is_design = answer["estimates"] is None
+            for config, hourly_cost in suggested if is_design else suggested[:1]:
+                # The rest of a design was laid out without knowing what fails.
+                if not self._repeat(self.plan.admit(config), repeats, hourly_cost or 0.0, goal, state):
+                    break
+
+    def _repeat(self, config: Config, repeats: int, hourly_cost: float, goal: Goal, state: str) -> bool:
+        """Whether all the runs were made, and succeeded."""
+        succeeded = 0
+        for _ in range(repeats):
+            if not self._spent(goal):
+                progress = ", ".join(filter(None, (f"run {len(self.journal.entries) + 1}", state)))
+                succeeded += self._measure(config, progress, hourly_cost, goal.prices).status == "succeeded"
+        return succeeded == repeats
 
     def _question(self, goal: Goal, repeats: int) -> dict[str, Any]:
         left = None if goal.budget is None else max(goal.budget - self._total("cost"), 0) / repeats
         prices = goal.prices.model_dump(exclude_none=True)
-        return given({"space": self.plan.choices, "count": 1, "budget": left, "prices": prices, "with_error": True})
+        # What a design will cost is not known before its first run, so under a budget there is none.
+        count = 1 if self.journal.entries or left is not None else min(_DESIGN, max(goal.max_runs // repeats, 1))
+        return given({"space": self.plan.choices, "count": count, "budget": left, "prices": prices, "with_error": True})
 
     def _reached(self, goal: Goal, answer: Mapping[str, Any]) -> str | None:
         if goal.error is not None and answer["held_out_error"] is not None and answer["held_out_error"] < goal.error:
