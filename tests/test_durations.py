@@ -24,7 +24,9 @@ def test_a_duration_shows_its_two_largest_units(seconds, text):
     assert format_duration(seconds) == text
 
 
-@pytest.mark.parametrize("text", ["5400", "5.4e3", "5400s", "90m", "90 MIN", "1.5h", "1h30m", " 1 h 30 min", "1:30:00", "0-1:30"])
+@pytest.mark.parametrize(
+    "text", ["5400", "5.4e3", "5400s", "90m", "90 MIN", "1.5h", "1h30m", " 1 h 30 min", "1:30:00", "0-1:30"]
+)
 def test_each_spelling_gives_the_same_seconds(text):
     assert parse_duration(text) == 5400
 
