@@ -39,7 +39,7 @@ def list_models(context: Reader, name: str, paging: Paged) -> Page[VersionInfo]:
 def get_model(context: Reader, name: str, version: int) -> Response:
     """The whole of a version: its parameters, options, seed, held-out scores and the runs it saw."""
     info, document = versions.show_version(context.db, name, version)
-    return JsonResponse(document | vars(info))
+    return JsonResponse(vars(info) | document)
 
 
 @router.get("/models/{version}/diagnostics", response_model=dict[str, Any])

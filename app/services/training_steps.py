@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from app.modeling.kinds import AUTO
+from app.modeling.kinds import AUTO, options_type
 from app.services.retraining import forget_changes
 from app.services.versions import choose
 from app.store.database import Database, now
@@ -86,11 +86,12 @@ def _add_version(
     session: Session, workload: Workload, training: Training, document: dict[str, Any], diagnostics: dict[str, Any]
 ) -> ModelVersion:
     workload.last_version += 1
+    options = options_type(document["kind"]).model_validate(document["options"])
     version = ModelVersion(
         workload_id=workload.id,
         version=workload.last_version,
         kind=document["kind"],
-        options=document["options"],
+        options=options.model_dump(mode="json", exclude_defaults=True),
         scores=document["scores"],
         training_id=training.id,
         created_at=training.finished_at,

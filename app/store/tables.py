@@ -160,7 +160,7 @@ class Training(Table):
 
 
 class ModelVersion(Table):
-    """Never changed once written. `kind`, `options` and `scores` repeat the document's, for listing without it."""
+    """Never changed once written. Repeats the document's kind, scores and non-default options, for listing."""
 
     __tablename__ = "model_versions"
 

@@ -19,6 +19,9 @@ def test_only_the_same_kind_and_options_replace_the_live_version(service, path):
     assert service.train(path, "mlr", criterion="bic") == 2
     assert serving(service, path) == 1
     assert service.train(path, "mlr", criterion="aic") == serving(service, path) == 3
+    listed = expect(service.client.get(f"{path}/models"))["items"]
+    assert [model["options"] for model in listed] == [{}, {"criterion": "bic"}, {}]
+    assert expect(service.client.get(f"{path}/models/3"))["options"]["criterion"] == "aic"
     assert service.train(path, "auto") == serving(service, path)
 
 

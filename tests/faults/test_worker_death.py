@@ -1,13 +1,14 @@
 import pytest
 
+from tests.support.postgres import scratch_database
 from tests.support.processes import all_gone, descendants, freeze_next_fit
 from tests.support.service import Service, Worker, expect, scaling_runs
 from tests.support.waiting import eventually
 
 
-@pytest.fixture
-def api(postgres_url):
-    with Service(postgres_url, "--no-worker") as service:
+@pytest.fixture(scope="module")
+def api(postgres_server_url):
+    with scratch_database(postgres_server_url) as url, Service(url, "--no-worker") as service:
         yield service
 
 
@@ -36,8 +37,8 @@ def test_after_kill_9_another_worker_finishes_the_training_as_one_version(databa
         assert all_gone([fit])
 
 
-def test_sigterm_lets_the_training_in_flight_finish(api, postgres_url):
-    with Worker(postgres_url) as worker:
+def test_sigterm_lets_the_training_in_flight_finish(api):
+    with Worker(api.database_url) as worker:
         path, fit = api.declare({"vms": "nodes"}, scaling_runs()), freeze_next_fit(worker)
         training, children = running_training(api, path), descendants(worker)
         worker.process.terminate()
@@ -48,8 +49,8 @@ def test_sigterm_lets_the_training_in_flight_finish(api, postgres_url):
         assert all_gone(children)
 
 
-def test_a_training_that_hangs_fails_and_blocks_no_other(api, postgres_url):
-    with Worker(postgres_url, training_timeout_s=10) as worker:
+def test_a_training_that_hangs_fails_and_blocks_no_other(api):
+    with Worker(api.database_url, training_timeout_s=10) as worker:
         stuck, other = (api.declare({"vms": "nodes"}, scaling_runs()) for _ in range(2))
         fit = freeze_next_fit(worker)
         training = running_training(api, stuck)
@@ -60,9 +61,9 @@ def test_a_training_that_hangs_fails_and_blocks_no_other(api, postgres_url):
         assert api.train(stuck, "mlr") == 1
 
 
-def test_a_training_that_exhausts_memory_fails_and_leaves_the_live_model(api, postgres_url):
+def test_a_training_that_exhausts_memory_fails_and_leaves_the_live_model(api):
     # The libraries take about two thirds of this.
-    with Worker(postgres_url, training_memory_mb=300):
+    with Worker(api.database_url, training_memory_mb=300):
         roles = {"vms": "nodes"} | {f"knob{number}": "parameter" for number in range(30)}
         path = api.declare(roles, defaults={name: 1 for name in roles if name != "vms"}, runs=scaling_runs())
         small = api.declare({"vms": "nodes"}, scaling_runs())
