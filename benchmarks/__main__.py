@@ -2,10 +2,11 @@
 
 import pkgutil
 import sys
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import benchmarks
-from benchmarks.support import NoData
+from benchmarks.support import run
 
 modules = pkgutil.iter_modules(benchmarks.__path__)
 known = [module.name for module in modules if not module.ispkg and module.name not in ("__main__", "support")]
@@ -14,8 +15,6 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"No benchmark is called {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
     for name in sys.argv[1:] or known:
-        print(f"\n## {name}", flush=True)
-        try:
-            import_module(f"benchmarks.{name}").main()
-        except NoData as missing:
-            print(f"\nSkipped. {missing}")
+        # A process each: what one leaves on the heap would count in the next one's memory, and slow its peer.
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            process.submit(run, name).result()

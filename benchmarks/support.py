@@ -3,11 +3,20 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 
 
 class NoData(Exception):
     """A benchmark's public data set is not on this machine."""
+
+
+def run(name: str) -> None:
+    print(f"\n## {name}", flush=True)
+    try:
+        import_module(f"benchmarks.{name}").main()
+    except NoData as missing:
+        print(f"\nSkipped. {missing}", flush=True)
 
 
 def data_folder(name: str) -> Path:
