@@ -1,7 +1,7 @@
 """The base of request types, and pydantic's errors as one sentence that names the field."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, WithJsonSchema
 
@@ -13,11 +13,13 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Seconds = Annotated[Number, Field(ge=1e-6, le=1e10)]
 # Any nearer to 0 or 1, and quantiles overflow.
 Probability = Annotated[Number, Field(ge=1e-6, le=0.999999)]
+Unseen = Literal["refuse", "pool"]
 Version = Annotated[int, Field(ge=1, lt=2**31)]
 # `Dimensions.check` judges these, since what is valid depends on the role.
 GivenValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean"]})]
 GivenConfig = dict[str, GivenValue]
 
+DEFAULT_LEVEL = 0.95
 MAX_JSON_VALUES = 5_000_000
 _SHOWN_ERRORS = 3
 

@@ -8,7 +8,6 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from app.api.access import Reader
-from app.api.context import Context
 from app.api.queries import query_parameters, read_options, split_query
 from app.api.responses import CSV_CONTENT, JsonResponse, to_bytes
 from app.api.searches import FlatQuery, Format, Row, flat_body, flat_response, search
@@ -21,10 +20,6 @@ router = APIRouter(prefix="/v1/workloads/{name}/curve", tags=["planning"])
 
 class CurveQuery(FlatQuery):
     over: str = Field(description="The dimension that varies. Unless it is given too, it spans what was measured.")
-
-
-async def curve(context: Context, name: str, question: CurveQuestion) -> Curve:
-    return await search(context, planning.curve, name, question)
 
 
 @router.get("", response_model=list[Row], responses=CSV_CONTENT, openapi_extra=query_parameters(CurveQuery))

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter
@@ -17,15 +17,13 @@ from app.api.responses import JsonResponse, to_bytes
 from app.errors import Invalid, RuncastError
 from app.services.batches import MAX_CONFIGS, predict_as_json
 from app.services.memory import Served
-from app.services.predictions import DEFAULT_LEVEL, predict
-from app.validation import GivenConfig, Input, Probability, Seconds, Version, parse_json
+from app.services.predictions import predict
+from app.validation import DEFAULT_LEVEL, GivenConfig, Input, Probability, Seconds, Unseen, Version, parse_json
 
 router = APIRouter(tags=["predictions"])
 
 PATH = "/v1/workloads/{name}/predict"
 _PATH = re.compile(PATH.format(name="([^/]+)"))
-
-Unseen = Literal["refuse", "pool"]
 
 
 class QueryOptions(Input):

@@ -36,6 +36,10 @@ def problem_response(error: RuncastError) -> Response:
     return _response(error.status, error.code, error.detail, error.members, _HEADERS.get(error.status))
 
 
+def request_refusal(error: RequestValidationError) -> RuncastError:
+    return refusal([{**each, "loc": each["loc"][1:]} for each in error.errors()])
+
+
 def answer_failures_as_problems(app: FastAPI) -> None:
     for kind in (RuncastError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _handle)
@@ -48,7 +52,7 @@ async def _handle(_: Request, error: Exception) -> Response:
     if isinstance(error, RuncastError):
         return problem_response(error)
     if isinstance(error, RequestValidationError):
-        return problem_response(refusal([{**each, "loc": each["loc"][1:]} for each in error.errors()]))
+        return problem_response(request_refusal(error))
     if isinstance(error, HTTPException) and error.status_code in _ROUTING_FAILURES:
         return _response(error.status_code, *_ROUTING_FAILURES[error.status_code], headers=error.headers)
     if isinstance(error, HTTPException | ClientDisconnect):

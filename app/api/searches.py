@@ -15,10 +15,10 @@ from app.formats.csv_writing import to_csv
 from app.planning.answers import CostUnit, Option
 from app.planning.axes import given_count
 from app.planning.notation import parse_space
-from app.planning.questions import DEFAULT_LEVEL, Amount, ModelSearch, Prices, Unseen
+from app.planning.questions import Amount, ModelSearch, Prices
 from app.planning.rows import COLUMNS, flat_row
 from app.services.planning import LIGHT_CONFIGURATIONS, NotLight
-from app.validation import Input, Probability, Seconds, Version
+from app.validation import DEFAULT_LEVEL, Input, Probability, Seconds, Unseen, Version
 
 T = TypeVar("T")
 

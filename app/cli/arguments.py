@@ -33,10 +33,3 @@ def assignments(items: Iterable[str] | None) -> dict[str, str]:
             raise Invalid(f"{quote(name)} is given twice. Give it once.")
         values[name] = value
     return values
-
-
-def number(name: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise Invalid(f"{quote(name)} takes a number, but got {quote(text)}.") from None

@@ -6,13 +6,6 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from app.phrases import configuration as configuration
-from app.phrases import count as count
-from app.phrases import level as level
-from app.phrases import model_name as model_name
-from app.phrases import percent as percent
-from app.phrases import value as value
-
 _UNWRAPPED = 100_000
 
 

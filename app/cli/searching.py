@@ -8,12 +8,12 @@ import typer
 
 from app import phrases
 from app.cli import output
-from app.cli.arguments import assignments, number
+from app.cli.arguments import assignments
 from app.cli.client import Client, workload_path
 from app.durations import format_duration, format_interval
 from app.errors import Invalid
 from app.formats.csv_writing import to_csv
-from app.planning.notation import parse_space
+from app.planning.notation import parse_number, parse_space
 from app.planning.rows import COLUMNS, flat_row
 
 SpaceArgument = Annotated[
@@ -44,7 +44,7 @@ def one_format(**chosen: bool) -> None:
 
 
 def numbers(items: Iterable[str] | None) -> dict[str, float] | None:
-    return {name: number(name, text) for name, text in assignments(items).items()} or None
+    return {name: parse_number(name, text) for name, text in assignments(items).items()} or None
 
 
 def read_space(client: Client, workload: str, choices: Iterable[str] | None) -> tuple[dict[str, Any], list[str]]:

@@ -11,11 +11,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from app.api.problems import request_refusal
 from app.api.responses import to_bytes
 from app.dashboard.assets import asset_url
 from app.dashboard.wording import FILTERS
 from app.errors import RuncastError
-from app.validation import refusal
 
 _HEADERS = {
     # Plotly writes styles of its own. They can fetch nothing, since no other host is allowed.
@@ -56,7 +56,7 @@ class _PageRoute(APIRoute):
             except RuncastError as error:
                 problem = error
             except RequestValidationError as error:
-                problem = refusal([{**each, "loc": each["loc"][1:]} for each in error.errors()])
+                problem = request_refusal(error)
             return render(request, "problem.html", problem, title=HTTPStatus(problem.status).phrase)
 
         return handle_or_explain

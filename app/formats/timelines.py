@@ -19,9 +19,9 @@ def busy_time(starts: Floats, ends: Floats) -> float:
     return float((lasts - firsts).sum())
 
 
-def peak(starts: Floats, ends: Floats, weights: Floats | None = None) -> float:
+def peak(starts: Floats, ends: Floats) -> float:
     """The most at once. One that ends as another starts does not overlap it."""
-    weights = np.ones(len(starts)) if weights is None else weights
+    weights = np.ones(len(starts))
     order = np.argsort(np.concatenate((ends, starts)), kind="stable")
     return float(np.concatenate((-weights, weights))[order].cumsum().max(initial=0))
 

@@ -90,13 +90,19 @@ class Dataset:
     def only(self, kept: Mask) -> "Dataset":
         """The configurations in `kept` (m,), with nothing left that was learnt from the others."""
         hidden = {tuple(config.values()) for config, keep in zip(self.configs, kept, strict=True) if not keep}
-        runs = np.flatnonzero(kept[self.config_of_run])
         return replace(
-            self,
-            configs=[config for config, keep in zip(self.configs, kept, strict=True) if keep],
-            config_of_run=(np.cumsum(kept) - 1)[self.config_of_run[runs]],
-            runtimes_s=self.runtimes_s[runs],
-            run_ids=[self.run_ids[run] for run in runs.tolist()],
+            self.only_runs(kept[self.config_of_run]),
             timed_out=[run for run in self.timed_out if tuple(run.config.values()) not in hidden],
             profiles=[each for each in self.profiles if tuple(each.config.values()) not in hidden],
+        )
+
+    def only_runs(self, kept: Mask) -> "Dataset":
+        """The successful runs in `kept`, over the configurations that they have."""
+        configs, config_of_run = np.unique(self.config_of_run[kept], return_inverse=True)
+        return replace(
+            self,
+            configs=[self.configs[config] for config in configs.tolist()],
+            config_of_run=config_of_run,
+            runtimes_s=self.runtimes_s[kept],
+            run_ids=[self.run_ids[run] for run in np.flatnonzero(kept).tolist()],
         )

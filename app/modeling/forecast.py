@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from app.arrays import Floats
+from app.arrays import Floats, Mask
 
 # Keeps an upper bound far outside the data finite, as JSON needs.
 _LARGEST_LOG = 600.0
@@ -22,6 +22,11 @@ class Bounds(NamedTuple):
     prediction_low_s: Floats
     prediction_high_s: Floats
     time_limit_s: Floats
+
+    @property
+    def answered(self) -> Mask:
+        # NaN fails the comparison too.
+        return np.minimum(self.runtime_s, self.prediction_high_s) > 0
 
 
 @dataclass(slots=True)

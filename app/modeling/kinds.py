@@ -62,6 +62,11 @@ def fit(kind: str, dataset: Dataset, options: KindOptions, seed: int) -> Fit:
     return fitted
 
 
+def fit_model(kind: str, dataset: Dataset, options: KindOptions, seed: int) -> Model:
+    """For a fit that is asked and thrown away."""
+    return load_model(kind, fit(kind, dataset, options, seed).parameters, dataset.domain)
+
+
 def import_fitting() -> None:
     """Pays for the heavy imports ahead of the first training."""
     for package in KINDS.values():

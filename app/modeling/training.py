@@ -9,7 +9,7 @@ from app.errors import CannotTrain
 from app.modeling.choosing import AT_RANDOM, Record, choose
 from app.modeling.dataset import Dataset
 from app.modeling.evaluation import hold_out, hold_out_largest, shortfall
-from app.modeling.kinds import AUTO, KINDS, Model, fit, load_model, options_type
+from app.modeling.kinds import AUTO, KINDS, Model, fit, fit_model, load_model, options_type
 from app.modeling.predictor import FORMAT
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: i
     checked = options_type(kind).model_validate(options)
 
     def refit(shown: Dataset) -> Model:
-        return load_model(kind, fit(kind, shown, checked, seed).parameters, shown.domain)
+        return fit_model(kind, shown, checked, seed)
 
     fitted = fit(kind, dataset, checked, seed)
     held_out = hold_out(dataset, refit, seed)

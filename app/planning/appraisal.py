@@ -6,7 +6,7 @@ import numpy as np
 
 from app.arrays import Ints, Mask
 from app.modeling.dimensions import plain_config
-from app.modeling.forecast import Bounds, Forecast
+from app.modeling.forecast import Forecast
 from app.modeling.points import Points
 from app.modeling.predictor import Predictor
 from app.planning.answers import Option, Risk, Span
@@ -36,7 +36,7 @@ class Appraiser:
             self._scope.tariff.cost(points, bounds.runtime_s).tolist(),
             self._predictor.domain.extrapolated(self._translate(points)),
             self._risks(points),
-            answered(bounds).tolist(),
+            bounds.answered.tolist(),
             strict=True,
         )
         return [
@@ -52,10 +52,6 @@ class Appraiser:
             "low_memory": record.low_memory(points),
         }
         return [[risk for risk, flagged in flags.items() if flagged[at]] for at in range(len(points))]
-
-
-def answered(bounds: Bounds) -> Mask:
-    return np.minimum(bounds.runtime_s, bounds.prediction_high_s) > 0
 
 
 def known(cost: float) -> float | None:

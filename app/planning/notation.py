@@ -29,15 +29,19 @@ def split_list(text: str) -> list[str]:
 
 def parse_numbers(name: str, text: str) -> list[float] | dict[str, float]:
     if ".." not in text:
-        return [_number(name, item) for item in text.split(",")]
+        return [parse_number(name, item) for item in text.split(",")]
     bounds, has_step, step = text.partition(":")
     low, _, high = bounds.partition("..")
     if high.startswith("."):
         raise Invalid(f"Write the range of {quote(name)} with two dots, like 1..64 or 0.1..0.9:0.1.")
-    return {"min": _number(name, low), "max": _number(name, high), "step": _number(name, step) if has_step else 1}
+    return {
+        "min": parse_number(name, low),
+        "max": parse_number(name, high),
+        "step": parse_number(name, step) if has_step else 1,
+    }
 
 
-def _number(name: str, text: str) -> float:
+def parse_number(name: str, text: str) -> float:
     try:
         return float(text)
     except ValueError:

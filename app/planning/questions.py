@@ -4,14 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, WithJsonSchema, model_validator
 
-from app.validation import GivenConfig, Input, Number, Probability, Seconds, Version
+from app.validation import DEFAULT_LEVEL, GivenConfig, Input, Number, Probability, Seconds, Unseen, Version
 
 Objective = Literal["cost", "runtime", "resources", "closest", "size"]
-Unseen = Literal["refuse", "pool"]
 Amount = Annotated[Number, Field(ge=0, le=1e18)]
 
 DEFAULT_CONFIDENCE = 0.9
-DEFAULT_LEVEL = 0.95
 DEFAULT_LIMIT, MAX_LIMIT = 10, 1000
 
 

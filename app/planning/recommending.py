@@ -10,7 +10,7 @@ from app.modeling.points import Points
 from app.modeling.predictor import Predictor
 from app.planning import notes, ranking
 from app.planning.answers import ModelUsed, Omitted, Recommendation
-from app.planning.appraisal import Appraiser, answered
+from app.planning.appraisal import Appraiser
 from app.planning.axes import sizes_around
 from app.planning.questions import Question
 from app.planning.scope import Facts, Scope, measured_resources
@@ -75,7 +75,7 @@ def _survey(appraiser: Appraiser, scope: Scope, question: Question) -> _Survey:
         runtime_s, cost = bounds.runtime_s, scope.tariff.cost(points, bounds.runtime_s)
         failed = scope.record.only_failed(points) & (not question.include_failed)
         strain = _strain(bounds.time_limit_s, cost, question)
-        return _Survey(score(points, runtime_s, cost), runtime_s, cost, strain, answered(bounds), failed)
+        return _Survey(score(points, runtime_s, cost), runtime_s, cost, strain, bounds.answered, failed)
 
     whole = _Survey(*(np.empty(scope.space.count, kind) for kind in (*[np.float64] * 4, np.bool_, np.bool_)))
     start = 0

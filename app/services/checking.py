@@ -78,12 +78,11 @@ def _comparable(workload_id: int, after: int, through: int) -> sa.Select[*tuple[
 
 def _compare(session: Session, workload_id: int, version: int, runs: Sequence[Row]) -> Iterator[Check]:
     """Leaves out the runs that this version could not have been asked about."""
-    model = session.get(ModelVersion, (workload_id, version))
-    try:
-        predictor = Predictor.open(model.document, sizes(all_machines(session))) if model else None
-    except Conflict:
+    if (model := session.get(ModelVersion, (workload_id, version))) is None:
         return
-    if model is None or predictor is None:
+    try:
+        predictor = Predictor.open(model.document, sizes(all_machines(session)))
+    except Conflict:
         return
     domain, asked = predictor.domain, []
     for run in runs:

@@ -15,7 +15,7 @@ from app.modeling import dataset
 from app.modeling.dataset import Dataset, Profiled
 from app.modeling.dimensions import Config
 from app.services.machines import all_machines, sizes
-from app.store.runs import CONFIG_TEXT, HAPPENED_AT
+from app.store.runs import CONFIG_TEXT, HAPPENED_AT, HAS_USABLE_PROFILE
 from app.store.tables import Run, Workload
 
 # Profiles are large, and the newest say most.
@@ -75,9 +75,7 @@ def _profiles(session: Session, workload: Workload, config_of: Callable[[str], C
     profiled = sa.select(CONFIG_TEXT, Run.sequence).where(
         Run.workload_id == workload.id,
         Run.sequence <= last,
-        Run.profile.is_not(None),
-        Run.status == "succeeded",
-        ~Run.excluded,
+        HAS_USABLE_PROFILE,
     )
     newest: dict[str, int] = {}
     for config, sequence in session.execute(profiled.order_by(HAPPENED_AT.desc(), Run.sequence.desc())):

@@ -17,7 +17,7 @@ from app.formats.run import NewRun, RunStatus
 from app.modeling.dimensions import Dimensions, plain_config
 from app.services.intake import Stored, store_runs
 from app.services.matching import Matcher, free_taken_ids
-from app.services.retraining import note_change
+from app.services.runs import mark_excluded
 from app.store.runs import CONFIG_TEXT, runs_with_ids
 from app.store.tables import Run, Workload
 from app.store.workloads import create_workload, find_workload
@@ -124,7 +124,5 @@ def _exclude(session: Session, workload: Workload, run_id: str) -> bool:
     run = session.scalars(sa.select(Run).where(Run.workload_id == workload.id, Run.id == run_id)).one()
     if run.excluded:
         return False
-    run.excluded, run.exclusion_reason = True, SUPERSEDED
-    note_change(session, workload, retrain=True)
-    workload.checks_due = True
+    mark_excluded(session, workload, run, excluded=True, reason=SUPERSEDED)
     return True

@@ -10,8 +10,7 @@ from app.errors import Invalid
 from app.modeling.domain import Domain
 from app.modeling.points import Points
 from app.services.memory import Served
-
-DEFAULT_LEVEL = 0.95
+from app.validation import DEFAULT_LEVEL
 
 Configs = Sequence[Mapping[str, Any]]
 
@@ -49,9 +48,7 @@ def figures(served: Served, points: Points, level: float, deadline_s: float | No
     forecast = served.predictor.model.forecast(points)
     bounds = forecast.bounds(level)
     columns = np.array(bounds if deadline_s is None else (*bounds, forecast.probability_within(deadline_s)))
-    # NaN fails the comparison too.
-    answered = np.minimum(bounds.runtime_s, bounds.prediction_high_s) > 0
-    if not answered.all():
+    if not (answered := bounds.answered).all():
         raise NoAnswer(
             f"Version {served.version} ({served.predictor.kind}) has no runtime above zero for this configuration. "
             "Measure near it, or train another kind.",

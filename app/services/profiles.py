@@ -12,7 +12,7 @@ from app.modeling.roles import guess_roles
 from app.services.retraining import note_change
 from app.simulation.profile import Profile
 from app.store.database import Database
-from app.store.runs import HAPPENED_AT
+from app.store.runs import HAPPENED_AT, HAS_USABLE_PROFILE
 from app.store.tables import Run, Workload
 from app.store.workloads import create_workload, find_workload, get_workload
 from app.validation import GivenConfig, Input, parse_json
@@ -59,7 +59,7 @@ def remove_profile(db: Database, name: str) -> None:
 
 
 def _in_use(session: Session, workload: Workload) -> dict[str, Any]:
-    usable = (Run.workload_id == workload.id, Run.profile.is_not(None), Run.status == "succeeded", ~Run.excluded)
+    usable = (Run.workload_id == workload.id, HAS_USABLE_PROFILE)
     # By its key first, so that the database sorts no profiles.
     newest = sa.select(Run.sequence).where(*usable).order_by(HAPPENED_AT.desc(), Run.sequence.desc()).limit(1)
     query = sa.select(Run.config, Run.profile, Run.id.label("run")).where(Run.sequence == session.scalar(newest))

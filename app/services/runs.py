@@ -50,11 +50,15 @@ def set_exclusion(db: Database, name: str, run_id: str, excluded: bool, reason: 
     with db.write() as session:
         workload = get_workload(session, name, lock=True)
         run = _get(session, workload, run_id)
-        if run.excluded != excluded:
-            note_change(session, workload, retrain=True)
-            workload.checks_due = True
-        run.excluded, run.exclusion_reason = excluded, reason if excluded else None
+        mark_excluded(session, workload, run, excluded, reason)
         return describe(workload.dimensions, run)
+
+
+def mark_excluded(session: Session, workload: Workload, run: Run, excluded: bool, reason: str | None) -> None:
+    if run.excluded != excluded:
+        note_change(session, workload, retrain=True)
+        workload.checks_due = True
+    run.excluded, run.exclusion_reason = excluded, reason if excluded else None
 
 
 def _get(session: Session, workload: Workload, run_id: str) -> Run:

@@ -17,6 +17,7 @@ from app.store.tables import Run, Workload
 CONFIG_TEXT = sa.cast(Run.config, sa.Text)
 # A run that does not say when it finished is taken to have been posted as it did.
 HAPPENED_AT = sa.func.coalesce(Run.finished_at, Run.created_at).label("happened_at")
+HAS_USABLE_PROFILE = sa.and_(Run.profile.is_not(None), Run.status == "succeeded", ~Run.excluded)
 
 _IDS_PER_QUERY = 5000
 _COLUMNS = (

@@ -35,8 +35,7 @@ def fit(db: Database, job: Job) -> Outcome:
 
 def _leveled(history: History, seed: int) -> tuple[Dataset, list[dict[str, Any]]]:
     def fit_curve(dataset: Dataset) -> kinds.Model:
-        fitted = kinds.fit(_DRIFT_KIND, dataset, kinds.options_type(_DRIFT_KIND)(), seed)
-        return kinds.load_model(_DRIFT_KIND, fitted.parameters, dataset.domain)
+        return kinds.fit_model(_DRIFT_KIND, dataset, kinds.options_type(_DRIFT_KIND)(), seed)
 
     try:
         leveled = level(history.dataset, history.posted, history.drift_starts, fit_curve)

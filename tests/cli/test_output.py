@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app import phrases
 from app.cli import output
 
 
@@ -23,14 +24,14 @@ def test_a_piped_table_keeps_each_row_on_one_line(capsys):
     ("value", "text"), [(4.0, "4"), (100000, "100000"), (5e8, "5e8"), (176935868.0, "176935868"), ("007", "007")]
 )
 def test_values_are_short(value, text):
-    assert output.value(value) == text
+    assert phrases.value(value) == text
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_values_are_exact(value):
-    assert float(output.value(value)) == value
+    assert float(phrases.value(value)) == value
 
 
 def test_rounding_never_claims_certainty():
-    assert [output.percent(share) for share in (0.001, 0.934, 0.996)] == ["<1%", "93%", ">99%"]
-    assert output.level(0.999) == "99.9%"
+    assert [phrases.percent(share) for share in (0.001, 0.934, 0.996)] == ["<1%", "93%", ">99%"]
+    assert phrases.level(0.999) == "99.9%"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from app import phrases
 from app.cli import output
 from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url, Workload
 from app.cli.client import Client, workload_path
@@ -27,7 +28,7 @@ def _show(found: Mapping[str, Any]) -> None:
         ("Runs compared", found["runs"]),
         ("Mean error", f"{found['error']:.1%}"),
         ("Bias", f"{found['bias']:+.1%}"),
-        (f"Inside the {output.level(found['level'])} interval", f"{found['coverage']:.0%}"),
+        (f"Inside the {phrases.level(found['level'])} interval", f"{found['coverage']:.0%}"),
     ]
     output.show_table(None, rows)
     if drift := found["drift"]:
@@ -41,7 +42,7 @@ def _show(found: Mapping[str, Any]) -> None:
 
 def _row(run: Mapping[str, Any]) -> tuple[str, ...]:
     took, predicted = format_duration(run["runtime_s"]), format_duration(run["predicted_s"])
-    return run["id"], _moment(run["finished_at"]), output.configuration(run["config"]), took, predicted
+    return run["id"], _moment(run["finished_at"]), phrases.configuration(run["config"]), took, predicted
 
 
 def _moment(text: str) -> str:

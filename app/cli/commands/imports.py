@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app import phrases
 from app.cli import output
 from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url
 from app.cli.client import Client, workload_path
@@ -67,7 +68,7 @@ def import_files(
 
 def summary(answer: Mapping[str, Any]) -> str:
     duplicates = f", {answer['duplicates']:,} already stored" if answer["duplicates"] else ""
-    return output.count(answer["created"], "new run") + duplicates
+    return phrases.count(answer["created"], "new run") + duplicates
 
 
 def _pairs(items: Sequence[str] | None) -> list[str]:
@@ -76,7 +77,7 @@ def _pairs(items: Sequence[str] | None) -> list[str]:
 
 
 def _import(client: Client, paths: Sequence[Path], chosen: str | None, query: dict[str, Any]) -> dict[str, Any]:
-    source = str(paths[0]) if len(paths) == 1 else output.count(len(paths), "path")
+    source = str(paths[0]) if len(paths) == 1 else phrases.count(len(paths), "path")
     result = {"file": source}
     try:
         if query["group_by"] is not None:
@@ -118,7 +119,7 @@ def _show(result: Mapping[str, Any], dry_run: bool) -> None:
         output.show_table(("column", "read as"), [(column, _in_own_terms(how)) for column, how in columns])
     for run in outcomes[0]["preview"] if dry_run else ():
         took = "no runtime" if run["runtime_s"] is None else f"{run['runtime_s']:.10g} s"
-        output.say(f"  {output.configuration(run['config'])}: {took}, {run['status']}")
+        output.say(f"  {phrases.configuration(run['config'])}: {took}, {run['status']}")
     for entry in result["left_out"]:
         examples = f" ({', '.join(entry['examples'])}{', ...' * (entry['count'] > len(entry['examples']))})"
         output.say(f"Left out {entry['count']:,}: {_in_own_terms(entry['reason'])}{examples * bool(entry['examples'])}")

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from app.cli import output, searching
-from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url, Workload, assignments, number
+from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url, Workload, assignments
 from app.cli.client import Client
 from app.cli.searching import Price
 from app.durations import parse_duration
 from app.errors import Invalid
+from app.planning.notation import parse_number
 
 if TYPE_CHECKING:
     from app.cli.measuring.campaign import Goal
@@ -27,7 +28,7 @@ def _duration(meaning: str) -> Any:
 
 
 def _share(text: str) -> float:
-    share = number("--until-error", text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    share = parse_number("--until-error", text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 < share < 1:
         raise Invalid("--until-error is a share between 0 and 1. Write it like 0.1 or 10%.")
     return share

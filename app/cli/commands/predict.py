@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app import phrases
 from app.cli import output, searching
 from app.cli.arguments import DEFAULT_URL, AsJson, Deadline, Key, Url, Workload, assignments
 from app.cli.client import Client, given, workload_path
@@ -81,7 +82,7 @@ def _show_slurm_time(prediction: Mapping[str, Any], shortest: float, longest: fl
 
 
 def _show(prediction: Mapping[str, Any]) -> None:
-    level = output.level(prediction["level"])
+    level = phrases.level(prediction["level"])
     rows = [
         ("Typical runtime", format_duration(prediction["runtime_s"])),
         (f"  {level} confidence interval", format_interval(prediction["confidence_interval"])),
@@ -89,6 +90,6 @@ def _show(prediction: Mapping[str, Any]) -> None:
         (f"{level} of runs end within", format_duration(prediction["time_limit_s"])),
     ]
     if prediction.get("deadline_probability") is not None:
-        rows.append(("Chance to meet the deadline", output.percent(prediction["deadline_probability"])))
-    output.show_table(None, [*rows, ("Model", output.model_name(prediction["model"]))])
+        rows.append(("Chance to meet the deadline", phrases.percent(prediction["deadline_probability"])))
+    output.show_table(None, [*rows, ("Model", phrases.model_name(prediction["model"]))])
     output.warn_if_extrapolated("This prediction", prediction["extrapolated"])

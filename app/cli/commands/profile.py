@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app import phrases
 from app.cli import output
 from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url, Workload, assignments
 from app.cli.client import Client, workload_path
@@ -53,11 +54,11 @@ def _description(file: Path, config: list[str] | None) -> dict[str, Any]:
 
 def _show(in_use: Mapping[str, Any]) -> None:
     job, source = in_use["profile"], "Described" if in_use["run"] is None else f"From run {in_use['run']}"
-    stages, where = job["stages"], output.configuration(in_use["config"]) or "the workload's only configuration"
+    stages, where = job["stages"], phrases.configuration(in_use["config"]) or "the workload's only configuration"
     output.say(f"{source}, at {where}: {job['slots']:g} slots, {format_duration(job['overhead_s'])} of overhead.")
     output.show_table(("stage", "tasks", "mean", "longest", "after"), map(_row, stages[:_SHOWN_STAGES]))
     if len(stages) > _SHOWN_STAGES:
-        output.say(f"And {output.count(len(stages) - _SHOWN_STAGES, 'more stage')}; --json prints all.")
+        output.say(f"And {phrases.count(len(stages) - _SHOWN_STAGES, 'more stage')}; --json prints all.")
 
 
 def _row(stage: Mapping[str, Any]) -> tuple[str, ...]:

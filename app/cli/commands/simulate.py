@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from app import phrases
 from app.cli import output
 from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url
 from app.cli.client import Client, given, workload_path
@@ -89,6 +90,6 @@ def _around(profile: Any) -> list[int] | None:
 def _show(answer: Mapping[str, Any]) -> None:
     results = answer["results"]
     rows = [(r["slots"], format_duration(r["runtime_s"]), format_interval(r["confidence_interval"])) for r in results]
-    output.show_table(("slots", "mean runtime", f"{output.level(answer['level'])} confidence interval"), rows)
+    output.show_table(("slots", "mean runtime", f"{phrases.level(answer['level'])} confidence interval"), rows)
     if rough := [str(each["slots"]) for each in results if not each["precise"]]:
         output.say(f"At {', '.join(rough)} slots the cap on replications came before the asked precision.")

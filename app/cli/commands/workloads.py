@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from app import phrases
 from app.cli import output
 from app.cli.arguments import DEFAULT_URL, AsJson, Key, Url
 from app.cli.client import Client
@@ -22,6 +23,6 @@ def workloads(as_json: AsJson = False, url: Url = DEFAULT_URL, key: Key = None) 
 
 def _row(workload: Mapping[str, Any]) -> tuple[object, ...]:
     live = workload["live"]
-    model = "none" if live is None else output.model_name(live) + (", pinned" if live["pinned"] else "")
+    model = "none" if live is None else phrases.model_name(live) + (", pinned" if live["pinned"] else "")
     dimensions = ", ".join(f"{name} ({role})" for name, role in workload["dimensions"].items())
     return workload["name"], f"{workload['runs']:,}", model, dimensions

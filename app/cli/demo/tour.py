@@ -5,6 +5,7 @@ import shutil
 import sysconfig
 from pathlib import Path
 
+from app import phrases
 from app.cli import output
 from app.cli.arguments import DEFAULT_URL
 from app.cli.client import Client, workload_path
@@ -46,7 +47,7 @@ def _prepare(client: Client, example: Example) -> None:
     output.say(f"{example.name}: {example.title}. {example.load(client, example.name, example.content())}.")
     if workload["live"] is None:
         wait_for(client, client.send("POST", workload_path(example.name, "trainings"), {"kind": "auto"}))
-        output.say(f"{example.name}: trained {output.model_name(client.get(path)['live'])}.")
+        output.say(f"{example.name}: trained {phrases.model_name(client.get(path)['live'])}.")
     client.send("PUT", path, {"dimensions": example.dimensions})
 
 

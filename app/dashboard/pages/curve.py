@@ -18,9 +18,9 @@ from app.modeling.dimensions import Config
 from app.services import measurements, overview, what_if
 from app.services.memory import Served
 from app.services.overview import Standing
-from app.services.predictions import DEFAULT_LEVEL, predict
+from app.services.predictions import predict
 from app.services.what_if import Survey
-from app.validation import Number, Probability, Version
+from app.validation import DEFAULT_LEVEL, Number, Probability, Version
 
 router = page_router()
 

@@ -59,7 +59,7 @@ def _confirm(dataset: Dataset, posted: Mask, start: int, end: int, fit: Fitter) 
     later = start + np.flatnonzero(posted[start:end])
     if start == 0 or len(later) < MIN_RUNS:
         return None
-    earlier = _runs(dataset, np.arange(len(posted)) < start)
+    earlier = dataset.only_runs(np.arange(len(posted)) < start)
     points = earlier.domain.encode(dataset.configs, pool_unseen=True)[dataset.config_of_run[later]]
     misses = Misses.of(fit(earlier).forecast(points), dataset.runtimes_s[later])
     factor = common_factor(misses[misses.telling & ~earlier.domain.outside(points).any(axis=1)])
@@ -78,15 +78,4 @@ def _without_superseded(dataset: Dataset, start: int) -> Dataset:
     recent = np.bincount(dataset.config_of_run[start:], minlength=len(dataset.configs))
     kept = recent[dataset.config_of_run] < ENOUGH_RECENT_RUNS
     kept[start:] = True
-    return _runs(dataset, kept)
-
-
-def _runs(dataset: Dataset, kept: Mask) -> Dataset:
-    configs, config_of_run = np.unique(dataset.config_of_run[kept], return_inverse=True)
-    return replace(
-        dataset,
-        configs=[dataset.configs[config] for config in configs.tolist()],
-        config_of_run=config_of_run,
-        runtimes_s=dataset.runtimes_s[kept],
-        run_ids=[dataset.run_ids[run] for run in np.flatnonzero(kept).tolist()],
-    )
+    return dataset.only_runs(kept)
