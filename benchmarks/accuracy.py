@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from app.modeling.dataset import Dataset
-from app.modeling.kinds import AUTO
-from app.modeling.predictor import Predictor
-from app.modeling.training import train
 from benchmarks.public.cases import SCENARIOS, Case, cases, rows, workloads
 from benchmarks.public.constants import leave_one_source_out
 from benchmarks.public.peers import PEERS
 from benchmarks.public.scores import error, overall, score, summary
 from benchmarks.support import data_folder, print_table
+from runcast.modeling.dataset import Dataset
+from runcast.modeling.kinds import AUTO
+from runcast.modeling.predictor import Predictor
+from runcast.modeling.training import train
 
 
 def main() -> None:

@@ -8,14 +8,14 @@ from statistics import fmean
 
 import numpy as np
 
-from app.arrays import Floats, Mask
-from app.modeling.dataset import Dataset
-from app.modeling.forecast import Forecast
-from app.modeling.kinds import fit, load_model, options_type
-from app.simulation.profile import Profile
-from app.simulation.simulator import simulate
 from benchmarks.mapreduce.hive import campaigns
 from benchmarks.support import print_table
+from runcast.common.arrays import Floats, Mask
+from runcast.modeling.dataset import Dataset
+from runcast.modeling.forecast import Forecast
+from runcast.modeling.kinds import fit, load_model, options_type
+from runcast.simulation.profile import Profile
+from runcast.simulation.simulator import simulate
 
 SEEDS = 100
 LEVEL = 0.9

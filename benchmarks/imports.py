@@ -14,24 +14,24 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-from app.errors import RuncastError
-from app.formats.files import MB, File
-from app.formats.jobs import Job
-from app.formats.options import ImportOptions
-from app.formats.reading import Remarks
-from app.formats.spark.log import SPARK
-from app.services.imports import import_file
-from app.simulation.simulator import simulate
-from app.store.inserts import insert_many
-from app.store.migrate import open_database
 from benchmarks.support import NoData, best_time_s, data_folder, print_table
+from runcast.common.errors import RuncastError
+from runcast.formats.files import MB, File
+from runcast.formats.jobs import LoggedJob
+from runcast.formats.options import ImportOptions
+from runcast.formats.reading import Remarks
+from runcast.formats.spark.log import SPARK
+from runcast.services.runs.imports import import_file
+from runcast.simulation.simulator import simulate
+from runcast.store.inserts import insert_many
+from runcast.store.migrate import open_database
 from tests.formats.spark_logs import Log
 
 ROWS = 100_000
 _MEASURE_MEMORY = """
 import pathlib, re, sys
-from app.services.imports import ImportOptions, import_file
-from app.store.migrate import open_database
+from runcast.services.runs.imports import ImportOptions, import_file
+from runcast.store.migrate import open_database
 import_file(open_database(sys.argv[1]), "large", pathlib.Path(sys.argv[2]), ImportOptions())
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
@@ -124,7 +124,7 @@ def _public_logs(least_bytes: int) -> list[Path]:
     return []
 
 
-def _job(file: File) -> Job | None:
+def _job(file: File) -> LoggedJob | None:
     with suppress(RuncastError):
         return next(SPARK.read(file, Remarks())) if SPARK.recognises(file) else None
     return None

@@ -9,11 +9,11 @@ from statistics import median
 import httpx
 import orjson
 
-from app.modeling.kinds import KINDS
 from benchmarks.load.empty_route import empty_server
 from benchmarks.load.installation import DATABASES, as_csv, installation, random_configs, random_runs
 from benchmarks.load.wrk import Load, load
 from benchmarks.support import best_time_s, print_table
+from runcast.modeling.kinds import KINDS
 from tests.support.service import Service, expect
 
 ROUNDS = 3

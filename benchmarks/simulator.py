@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from app.simulation.job import Job
-from app.simulation.profile import Profile
-from app.simulation.simulator import DEFAULT_THINK_TIME_S, jobs_per_replication, simulate
 from benchmarks.mapreduce.simpy_model import SimPyCluster
 from benchmarks.support import best_time_s, print_table
+from runcast.simulation.job import SimulatedJob
+from runcast.simulation.profile import Profile
+from runcast.simulation.simulator import DEFAULT_THINK_TIME_S, jobs_per_replication, simulate
 
 # SimPy's rate does not depend on the number of replications, so it runs only enough to be timed.
 SIMPY_TASKS = 10_000
@@ -54,7 +54,7 @@ def cases() -> list[tuple[str, dict, int, int]]:
 
 def simpy_rate(document: dict, slots: int, users: int) -> float:
     """Its durations are drawn off the clock, which the simulator's are not."""
-    job, random = Job.of(Profile.model_validate(document)), np.random.default_rng(0)
+    job, random = SimulatedJob.of(Profile.model_validate(document)), np.random.default_rng(0)
     turns = max(1, SIMPY_TASKS // (users * job.tasks))
     jobs_by_user = [
         [

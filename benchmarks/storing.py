@@ -9,10 +9,10 @@ from statistics import median
 
 import orjson
 
-from app.store.database import Database
-from app.store.inserts import insert_many, moment_text
 from benchmarks.load.installation import DATABASES, as_csv, installation, random_runs
 from benchmarks.support import best_time_s, print_table
+from runcast.store.database import Database
+from runcast.store.inserts import insert_many, moment_text
 from tests.support.service import Service, expect
 
 BULK = 100_000

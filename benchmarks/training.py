@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from app.modeling.dataset import Dataset, Run
-from app.modeling.dimensions import Dimensions
-from app.modeling.kinds import AUTO, import_fitting
-from app.modeling.training import train
 from benchmarks.public.cases import workloads
 from benchmarks.support import best_time_s, print_table
+from runcast.modeling.dataset import Dataset, Run
+from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.kinds import AUTO, import_fitting
+from runcast.modeling.training import train
 
 _DIMENSIONS = Dimensions({"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"})
 

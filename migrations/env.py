@@ -3,21 +3,21 @@
 from alembic import context
 from sqlalchemy import Connection
 
-from app.settings import Settings
-from app.store.database import Database
-from app.store.migrate import VERSION_TABLE
-from app.store.tables import Table
+from runcast.process.settings import Settings
+from runcast.store.database import Database
+from runcast.store.migrate import VERSION_TABLE
+from runcast.store.tables import Base
 
 
 def _is_ours(name: str | None, kind: str, _: object) -> bool:
     # The queue keeps its own tables in the same SQLite file.
-    return kind != "table" or name in Table.metadata.tables
+    return kind != "table" or name in Base.metadata.tables
 
 
 def _migrate(connection: Connection) -> None:
     context.configure(
         connection=connection,
-        target_metadata=Table.metadata,
+        target_metadata=Base.metadata,
         version_table=VERSION_TABLE,
         include_name=_is_ours,
         render_as_batch=True,

@@ -47,7 +47,7 @@ def database_url(request):
 
 @pytest.fixture
 def db(database_url):
-    from app.store.migrate import open_database
+    from runcast.store.migrate import open_database
 
     with closing(open_database(database_url)) as opened:
         yield opened

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import typer
 
-from app.cli.main import cli
-from app.main import app
-from app.modeling.kinds import KINDS, options_type
-from app.settings import Settings
+from runcast.cli.main import cli
+from runcast.modeling.kinds import KINDS, options_type
+from runcast.process.settings import Settings
+from runcast.server.application import app
 from tests.support.metrics import metric_names
 
 ROOT = Path(__file__).parents[1]

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.durations import format_duration, format_slurm_time, parse_duration
-from app.errors import Invalid
+from runcast.common.errors import Invalid
+from runcast.notation.durations import format_duration, format_slurm_time, parse_duration
 
 
 @pytest.mark.parametrize(

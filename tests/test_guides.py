@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.durations import parse_duration
+from runcast.notation.durations import parse_duration
 from tests.support.service import expect, scaling_runs
 from tests.support.waiting import free_port
 

@@ -33,7 +33,7 @@ _TESTS = Path(__file__).parent
 
 def runs(workload):
     """The measurements of `kmeans` or `wordcount`, as the API takes them."""
-    rows = _rows(_TESTS.parent / "app" / "examples" / f"{workload}.csv")
+    rows = _rows(_TESTS.parent / "app" / "runcast" / "examples" / f"{workload}.csv")
     return [
         {"id": f"run-{number}", "config": _config(row), "runtime_s": row["runtime_ms"] / 1000}
         for number, row in enumerate(rows)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from app.services.keys import create_key
-from app.store.database import Database
+from runcast.services.auth import create_key
+from runcast.store.database import Database
 from tests.support.postgres import PostgresServer, find_binaries
 from tests.support.service import Service
 

@@ -4,9 +4,9 @@ import csv
 from collections import defaultdict
 from statistics import fmean
 
-from app.modeling.dataset import Dataset, Profiled, Run
-from app.modeling.dimensions import Dimensions
 from benchmarks.support import data_folder
+from runcast.modeling.dataset import Dataset, Profiled, Run
+from runcast.modeling.dimensions import Dimensions
 
 QUERIES = ("R1", "R2", "R3", "R4", "R5")
 _DIMENSIONS = Dimensions({"cores": "cores"})

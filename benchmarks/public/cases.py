@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from app.arrays import Mask
-from app.modeling.dataset import Dataset, Run
-from app.modeling.dimensions import Dimensions
-from app.modeling.domain import MachineSize
-from app.modeling.points import UNSEEN, Points
 from benchmarks.support import data_folder
+from runcast.common.arrays import Mask
+from runcast.modeling.dataset import Dataset, Run
+from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.domain import MachineSize
+from runcast.modeling.points import UNSEEN, Points
 
 SOURCES = ("bell", "cineca_hive", "extrap_relearn", "flink_lrz", "ibm_multicloud", "scout")
 SCENARIOS = ("few", "many", "scale", "size")

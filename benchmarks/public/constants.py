@@ -6,11 +6,11 @@ from unittest import mock
 
 import numpy as np
 
-from app.arrays import Floats
-from app.modeling.gp import cliffs, evidence, floors, prior, trust
-from app.modeling.kinds import fit, load_model, options_type
 from benchmarks.public.cases import SOURCES, Case
 from benchmarks.public.scores import overall, score
+from runcast.common.arrays import Floats
+from runcast.modeling.gp import cliffs, evidence, floors, prior, trust
+from runcast.modeling.kinds import fit, load_model, options_type
 
 # Where each constant is, and the values that it may take. The first is a round guess, kept unless the data object.
 CHOICES = [

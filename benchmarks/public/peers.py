@@ -10,10 +10,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.linear_model import Ridge
 
-from app.arrays import Floats
-from app.modeling.domain import Domain
-from app.modeling.points import Points
 from benchmarks.public.cases import Case
+from runcast.common.arrays import Floats
+from runcast.modeling.domain import Domain
+from runcast.modeling.points import Points
 
 
 def features(domain: Domain, points: Points) -> Floats:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import gmean
 
-from app.arrays import Floats
-from app.modeling.forecast import Forecast
 from benchmarks.public.cases import Case
+from runcast.common.arrays import Floats
+from runcast.modeling.forecast import Forecast
 
 
 def error(case: Case, runtimes_s: Floats) -> float:

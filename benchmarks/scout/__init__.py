@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.modeling.dataset import Dataset, Run
-from app.modeling.dimensions import Config, Dimensions
-from app.modeling.domain import MachineSize
-from app.modeling.kinds import fit, load_model, options_type
-from app.modeling.predictor import Predictor
-from app.planning.history import Tried
-from app.planning.scope import Facts
 from benchmarks.support import data_folder
+from runcast.modeling.dataset import Dataset, Run
+from runcast.modeling.dimensions import Config, Dimensions
+from runcast.modeling.domain import MachineSize
+from runcast.modeling.kinds import fit, load_model, options_type
+from runcast.modeling.predictor import Predictor
+from runcast.planning.history import Tried
+from runcast.planning.scope import PlanningInputs
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,10 @@ class Job:
     def dataset(self, shown: Sequence[Run]) -> Dataset:
         return Dataset.of(self.dimensions, shown, self.machines)
 
-    def facts(self, shown: Sequence[Run]) -> Facts:
-        return Facts(self.dimensions, [Tried(run.config, succeeded=True) for run in shown], self.machines, self.prices)
+    def facts(self, shown: Sequence[Run]) -> PlanningInputs:
+        return PlanningInputs(
+            self.dimensions, [Tried(run.config, succeeded=True) for run in shown], self.machines, self.prices
+        )
 
     def train(self, shown: Sequence[Run], kind: str = "gp") -> Predictor:
         dataset = self.dataset(shown)

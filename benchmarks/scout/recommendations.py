@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.modeling.dataset import Run
-from app.planning.questions import Question
-from app.planning.recommending import recommend, recommendation_scope
 from benchmarks.scout import Job
+from runcast.modeling.dataset import Run
+from runcast.planning.questions import Question
+from runcast.planning.recommending import recommend, recommendation_scope
 
 TRAINING_RUNS = 16
 CONFIDENCE = 0.9

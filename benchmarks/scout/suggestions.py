@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.modeling.dataset import Run
-from app.planning.questions import SuggestQuestion
-from app.planning.suggesting import suggest, suggestion_scope
 from benchmarks.scout import Job
+from runcast.modeling.dataset import Run
+from runcast.planning.questions import SuggestQuestion
+from runcast.planning.suggesting import suggest, suggestion_scope
 
 HIDDEN_SHARE = 1 / 3
 RANDOM_DRAWS = 3

@@ -6,12 +6,12 @@ import httpx
 import pytest
 import sqlalchemy as sa
 
-from app.api.access import _is_open_to
-from app.api.browsers import COOKIE
-from app.services import keys
-from app.services.memory import Snapshot
-from app.store.database import Database
-from app.store.tables import SignIn
+from runcast.api.access import _is_open_to
+from runcast.api.browsers import COOKIE
+from runcast.services import auth
+from runcast.services.serving.model_cache import Snapshot
+from runcast.store.database import Database
+from runcast.store.tables import SignIn
 from tests.support.service import Service, expect, refusal
 from tests.support.waiting import eventually
 
@@ -49,7 +49,7 @@ def test_a_peer_elsewhere_is_not_let_in_by_naming_loopback(peer, is_open):
 @pytest.fixture
 def locked(database_url):
     with Service(database_url, "--no-worker") as service, closing(Database(database_url)) as db:
-        secrets = {scope: keys.create_key(db, scope, scope) for scope in keys.SCOPES}
+        secrets = {scope: auth.create_key(db, scope, scope) for scope in auth.SCOPES}
         yield service, db, secrets
 
 
@@ -74,14 +74,14 @@ def test_every_route_needs_a_strong_enough_key_that_is_not_revoked(locked):
     for path, operations in {**paths, "/openapi.json": ["get"]}.items():
         for method in operations:
             refusal(call(method, path), 401)
-            for scope in keys.SCOPES:
-                too_weak = keys.SCOPES.index(scope) < keys.SCOPES.index(needed_scope(method, path))
+            for scope in auth.SCOPES:
+                too_weak = auth.SCOPES.index(scope) < auth.SCOPES.index(needed_scope(method, path))
                 status = call(method, path, scope).status_code
                 assert (status == 403) == too_weak, (method, path, scope)
                 assert status not in (401, 500)
 
-    for key in keys.list_keys(db):
-        keys.revoke_key(db, key.id)
+    for key in auth.list_keys(db):
+        auth.revoke_key(db, key.id)
     eventually(lambda: call("get", "/v1/workloads", "admin").status_code == 401)
     refusal(call("get", "/v1/workloads"), 401)
     assert not any(secret in service.log for secret in secrets.values())
@@ -131,7 +131,7 @@ def test_a_sign_in_stands_for_its_key_until_it_ends(locked):
     refusal(service.client.get("/v1/workloads", headers=kept), 401)
 
     admin = signed_in(service, secrets["admin"])[1]
-    keys.revoke_key(db, next(key.id for key in keys.list_keys(db) if key.scope == "read"))
+    auth.revoke_key(db, next(key.id for key in auth.list_keys(db) if key.scope == "read"))
     refusal(reader.get("/v1/workloads"), 401)
     assert signed_in(service, secrets["read"])[0].status_code == 403
     expect(admin.get("/v1/workloads"))

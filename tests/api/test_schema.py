@@ -5,8 +5,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from app.services.keys import create_key
-from app.store.database import Database
+from runcast.services.auth import create_key
+from runcast.store.database import Database
 from tests.support.service import Service, expect, scaling_runs
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from app.cli.main import run
+from runcast.cli.main import run
 
 
 @dataclass

@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from app.cli.client import Client, workload_path
-from app.errors import Invalid
+from runcast.cli.client import Client, workload_path
+from runcast.common.errors import Invalid
 
 
 @pytest.fixture

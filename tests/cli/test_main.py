@@ -8,7 +8,9 @@ SLOW_TO_IMPORT = {"numpy", "scipy", "sqlalchemy", "fastapi", "dbos", "markdown_i
 
 
 def packages_imported_by(*arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "app", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "runcast", *arguments], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr[-500:]
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "typer" in packages

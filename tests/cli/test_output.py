@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app import phrases
-from app.cli import output
+from runcast.cli import output
+from runcast.notation import phrases
 
 
 def test_markup_and_escapes_stay_text(capsys):

@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
-from app.dashboard.wording import amount
-from app.durations import format_duration
-from app.phrases import value
+from runcast.dashboard.wording import amount
+from runcast.notation.durations import format_duration
+from runcast.notation.phrases import value
 
 CHART = "Cost against runtime"
 

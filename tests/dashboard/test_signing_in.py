@@ -6,8 +6,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from app.services import keys
-from app.store.database import Database
+from runcast.services import auth
+from runcast.store.database import Database
 from tests.support.service import Service, scaling_runs
 from tests.support.service import expect as answer
 
@@ -16,7 +16,7 @@ from tests.support.service import expect as answer
 def locked(tmp_path_factory):
     url = f"sqlite:///{tmp_path_factory.mktemp('locked')}/runcast.db"
     with Service(url, "--no-worker") as service, closing(Database(url)) as db:
-        service.client.headers["Authorization"] = f"Bearer {keys.create_key(db, 'tests', 'admin')}"
+        service.client.headers["Authorization"] = f"Bearer {auth.create_key(db, 'tests', 'admin')}"
         yield service, db, service.declare({"vms": "nodes"}, scaling_runs())
 
 
@@ -34,7 +34,7 @@ def test_one_sign_in_opens_the_link_the_actions_and_the_reference(visit, locked)
     visitor.open(f"{path}/runs?shown=all")
     sign_in(visitor, "rc_wrong")
     expect(visitor.page.get_by_role("alert")).to_contain_text("unknown or revoked")
-    sign_in(visitor, keys.create_key(db, "planner", "write"))
+    sign_in(visitor, auth.create_key(db, "planner", "write"))
     assert visitor.page.url == f"{service.url}{path.removeprefix('/v1')}/runs?shown=all"
     assert visitor.page.evaluate("document.cookie") == ""
     visitor.page.locator("button", has_text="Exclude").first.click()
@@ -58,11 +58,11 @@ def test_a_key_that_may_only_read_is_offered_no_action_and_ends_with_its_revocat
     service, db, path = locked
     visitor = visit(service)
     visitor.open("/")
-    sign_in(visitor, keys.create_key(db, "viewer", "read"))
+    sign_in(visitor, auth.create_key(db, "viewer", "read"))
     for page in ("/", "/import", path, f"{path}/runs", f"{path}/models"):
         assert visitor.open(page).ok
         expect(visitor.page.locator("button")).to_have_text(["Sign out"])
-    keys.revoke_key(db, keys.list_keys(db)[-1].id)
+    auth.revoke_key(db, auth.list_keys(db)[-1].id)
     visitor.follow("Runs")
     expect(visitor.page.get_by_role("heading", name="Sign in")).to_be_visible()
 
@@ -72,7 +72,7 @@ def test_a_form_on_another_port_of_this_host_changes_nothing(visit, locked, wind
     service, db, path = locked
     visitor = visit(service)
     visitor.open("/")
-    sign_in(visitor, keys.create_key(db, "planner", "write"))
+    sign_in(visitor, auth.create_key(db, "planner", "write"))
     action = f"{service.url}{path.removeprefix('/v1')}/train"
     (tmp_path / "index.html").write_text(f'<form method="post" action="{action}"><button>Go</button></form>')
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)

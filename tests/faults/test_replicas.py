@@ -1,8 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
-from app.services import keys
-from app.store.database import Database
+from runcast.services import auth
+from runcast.store.database import Database
 from tests.support.service import Service, Worker, expect, scaling_runs
 from tests.support.waiting import eventually
 
@@ -38,7 +38,7 @@ def test_two_replicas_and_two_workers_started_together_act_as_one(postgres_url):
             return all(replica.client.get(path, headers=headers).status_code == status for replica in replicas)
 
         db = stack.enter_context(closing(Database(postgres_url)))
-        headers = {"Authorization": f"Bearer {keys.create_key(db, 'scheduler', 'read')}"}
+        headers = {"Authorization": f"Bearer {auth.create_key(db, 'scheduler', 'read')}"}
         assert answered_by_both(200)
-        keys.revoke_key(db, keys.list_keys(db)[0].id)
+        auth.revoke_key(db, auth.list_keys(db)[0].id)
         eventually(lambda: answered_by_both(401), PROMISED_S)

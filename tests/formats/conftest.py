@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import pytest
 import sqlalchemy as sa
 
-from app.errors import RuncastError
-from app.formats.options import ImportOptions
-from app.modeling.dimensions import Dimensions
-from app.services.imports import Imported, import_file
-from app.services.workloads import put_workload
-from app.store.migrate import open_database
-from app.store.tables import Run, Workload
+from runcast.common.errors import RuncastError
+from runcast.formats.options import ImportOptions
+from runcast.modeling.dimensions import Dimensions
+from runcast.services.runs.imports import Imported, import_file
+from runcast.services.workloads import put_workload
+from runcast.store.migrate import open_database
+from runcast.store.tables import Run, Workload
 
 
 @dataclass

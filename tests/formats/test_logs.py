@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from app.simulation.profile import Profile
-from app.simulation.simulator import simulate
+from runcast.simulation.profile import Profile
+from runcast.simulation.simulator import simulate
 from tests.formats.files import flink_job, job_history, zipped
 
 SACCT = """\

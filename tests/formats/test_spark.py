@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from app.formats.spark import events, profile
-from app.simulation.profile import Profile
-from app.simulation.simulator import simulate
+from runcast.formats.spark import events, profile
+from runcast.simulation.profile import Profile
+from runcast.simulation.simulator import simulate
 from tests.formats.files import zipped
 from tests.formats.spark_logs import CODECS, SECRET, START_MS, Log, finished_log
 

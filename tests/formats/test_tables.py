@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.errors import Invalid
+from runcast.common.errors import Invalid
 from tests.formats.files import workbook
 
 HEADER = ["nodes", "machine", "memory", "runtime_s"]

@@ -9,7 +9,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.errors import RuncastError
+from runcast.common.errors import RuncastError
 from tests.formats.files import flink_job, job_history, workbook, zipped
 from tests.formats.spark_logs import CODECS, Log, finished_log
 from tests.formats.test_logs import SACCT, hyperfine

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from app.modeling.choosing import AT_RANDOM, Record, choose
-from app.modeling.evaluation import HeldOut
+from runcast.modeling.choosing import AT_RANDOM, Record, choose
+from runcast.modeling.evaluation import HeldOut
 
 
 def trial(errors, coverage=0.9):

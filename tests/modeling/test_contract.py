@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.errors import CannotTrain
-from app.modeling.dataset import Profiled
-from app.modeling.domain import MachineSize
-from app.modeling.kinds import KINDS, fit, load_model, options_type
+from runcast.common.errors import CannotTrain
+from runcast.modeling.dataset import Profiled
+from runcast.modeling.domain import MachineSize
+from runcast.modeling.kinds import KINDS, fit, load_model, options_type
 from tests.modeling.trained import Unscored, dataset_of, grid, measure
 
 ROLES = {"vms": "nodes", "input": "size"}

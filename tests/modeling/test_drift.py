@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from app.modeling import kinds
-from app.modeling.dataset import Dataset, Run
-from app.modeling.dimensions import Dimensions
-from app.modeling.drift.comparison import Misses
-from app.modeling.drift.leveling import level
-from app.modeling.drift.shifts import likeliest_step, sustained_shift
+from runcast.modeling import kinds
+from runcast.modeling.dataset import Dataset, Run
+from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.drift.comparison import Misses
+from runcast.modeling.drift.leveling import level
+from runcast.modeling.drift.shifts import likeliest_step, sustained_shift
 
 DIMENSIONS = Dimensions({"vms": "nodes", "input": "size"})
 NOISES = {

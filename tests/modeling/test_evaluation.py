@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from app.modeling.evaluation import MAX_CONFIGURATIONS, folds, hold_out, shortfall
-from app.modeling.forecast import Forecast
+from runcast.modeling.evaluation import MAX_CONFIGURATIONS, folds, hold_out, shortfall
+from runcast.modeling.forecast import Forecast
 from tests.modeling.trained import dataset_of
 
 

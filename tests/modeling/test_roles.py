@@ -1,6 +1,6 @@
 import pytest
 
-from app.modeling.roles import guess_roles
+from runcast.modeling.roles import guess_roles
 
 
 @pytest.mark.parametrize(

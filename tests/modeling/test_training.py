@@ -1,8 +1,8 @@
 import pytest
 
-from app.errors import CannotTrain
-from app.modeling.kinds import KINDS
-from app.modeling.training import train
+from runcast.common.errors import CannotTrain
+from runcast.modeling.kinds import KINDS
+from runcast.modeling.training import train
 from tests.modeling.trained import dataset_of, grid, measure
 
 
@@ -53,7 +53,7 @@ def test_auto_says_what_to_measure_if_no_kind_applies():
 
 
 def test_a_broken_kind_fails_only_itself(monkeypatch, caplog):
-    monkeypatch.setitem(KINDS, "broken", "app.modeling.missing")
+    monkeypatch.setitem(KINDS, "broken", "runcast.modeling.missing")
     assert "mlr" in [each.document["kind"] for each in train(scaling(8), "auto", {}, seed=0).candidates]
     assert "Training broken failed" in caplog.text
     with pytest.raises(ModuleNotFoundError):

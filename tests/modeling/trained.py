@@ -5,11 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from app.modeling.dataset import Dataset, Run
-from app.modeling.dimensions import Dimensions
-from app.modeling.kinds import fit, options_type
-from app.modeling.predictor import FORMAT, Predictor
-from app.modeling.training import train
+from runcast.modeling.dataset import Dataset, Run
+from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.kinds import fit, options_type
+from runcast.modeling.predictor import FORMAT, Predictor
+from runcast.modeling.training import train
 
 
 def dataset_of(roles, measured, machines=None, timed_out=()):

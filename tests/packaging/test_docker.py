@@ -96,7 +96,10 @@ def test_the_compose_commands_work_together_on_postgresql(postgres_url, tmp_path
         client = running.enter_context(httpx.Client(base_url=workload, timeout=120, trust_env=False))
         eventually(lambda: client.get("models").status_code == 401)
         client.headers["Authorization"] = f"Bearer {key}"
-        assert client.post("imports", content=(ROOT / "app/examples/kmeans.csv").read_bytes()).json()["created"] == 448
+        assert (
+            client.post("imports", content=(ROOT / "app/runcast/examples/kmeans.csv").read_bytes()).json()["created"]
+            == 448
+        )
         assert client.post("trainings?wait=60", json={"kind": "mlr"}).json()["status"] == "succeeded"
         assert client.get("predict?vms=4&cpus=2&ram=8&input=5e8").json()["runtime_s"] > 0
         assert [process.poll() for process in processes] == [None] * 3

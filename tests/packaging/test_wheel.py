@@ -20,9 +20,11 @@ def test_the_wheel_carries_the_code_its_data_and_the_migrations_and_no_more(tmp_
     with ZipFile(built) as wheel:
         names = set(wheel.namelist())
         (entry_points,) = (wheel.read(name).decode() for name in names if name.endswith("entry_points.txt"))
-    assert "runcast = app.cli.main:run" in entry_points
-    assert {"app/examples/kmeans.csv", "app/migrations/env.py"} <= names
-    expected = files_in("app") | {f"app/{name}" for name in files_in("migrations")}
+    assert "runcast = runcast.cli.main:run" in entry_points
+    assert {"runcast/examples/kmeans.csv", "runcast/migrations/env.py"} <= names
+    expected = {name.removeprefix("app/") for name in files_in("app")} | {
+        f"runcast/{name}" for name in files_in("migrations")
+    }
     assert {name for name in names if ".dist-info/" not in name} == expected
 
 

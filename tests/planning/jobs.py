@@ -2,11 +2,11 @@
 
 from functools import cache
 
-from app.modeling.domain import MachineSize
-from app.planning.history import Tried
-from app.planning.questions import Question
-from app.planning.recommending import recommend, recommendation_scope
-from app.planning.scope import Facts
+from runcast.modeling.domain import MachineSize
+from runcast.planning.history import Tried
+from runcast.planning.questions import Question
+from runcast.planning.recommending import recommend, recommendation_scope
+from runcast.planning.scope import PlanningInputs
 from tests.modeling.trained import Version, dataset_of, grid, measure
 
 ROLES = {"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"}
@@ -37,5 +37,5 @@ def tried(predictor, succeeded=False, ran_out_of_memory=False, **config):
 
 def ask(predictor, history=(), machines=MACHINES, listed=None, **fields):
     question = Question(**fields)
-    facts = Facts(predictor.domain.dimensions, history, machines, listed or {})
+    facts = PlanningInputs(predictor.domain.dimensions, history, machines, listed or {})
     return recommend(predictor, 1, recommendation_scope(facts, question), question)

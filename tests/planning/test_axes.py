@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.errors import Invalid, TooLarge
-from app.modeling.dimensions import Dimensions
-from app.planning.axes import between, given_count, read_axis
-from app.planning.notation import parse_space
+from runcast.common.errors import Invalid, TooLarge
+from runcast.modeling.dimensions import Dimensions
+from runcast.notation.ranges import parse_space
+from runcast.planning.axes import between, given_count, read_axis
 
 DIMENSIONS = Dimensions({"vms": "nodes", "shift": "parameter", "engine": "category"})
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.modeling.dimensions import Dimensions
-from app.modeling.domain import Domain
-from app.planning.history import Record, Tried, names_lack_of_memory
+from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.domain import Domain
+from runcast.planning.history import Record, Tried, names_lack_of_memory
 from tests.modeling.trained import grid
 from tests.planning.jobs import ask, cluster_job, machine_job, tried
 

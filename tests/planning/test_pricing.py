@@ -1,6 +1,6 @@
 import pytest
 
-from app.errors import Invalid
+from runcast.common.errors import Invalid
 from tests.planning.jobs import ask, machine_job
 
 SPACE = {"vms": 3, "type": ["small", "large"]}

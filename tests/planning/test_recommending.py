@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.errors import Invalid
-from app.planning.ranking import MAX_FRONTIER
-from app.services.memory import Served
-from app.services.predictions import predict
+from runcast.common.errors import Invalid
+from runcast.planning.ranking import MAX_FRONTIER
+from runcast.services.serving.model_cache import Served
+from runcast.services.serving.predictions import predict
 from tests.modeling.trained import grid
 from tests.planning.jobs import MEASURED, ask, cluster_job, machine_job, runtime, tried
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.planning.history import Tried
-from app.planning.questions import SuggestQuestion
-from app.planning.scope import Facts
-from app.planning.suggesting import suggest, suggestion_scope
+from runcast.planning.history import Tried
+from runcast.planning.questions import SuggestQuestion
+from runcast.planning.scope import PlanningInputs
+from runcast.planning.suggesting import suggest, suggestion_scope
 from tests.modeling.trained import dataset_of, grid, measure
 from tests.planning.jobs import ROLES, runtime
 
@@ -17,7 +17,7 @@ CORNER = measure(grid(vms=[1, 2], cpus=[1, 2], ram=[4], input=[10]), runtime)
 def ask(measured=(), failed=(), roles=ROLES, **fields):
     dataset, question = dataset_of(roles, measured), SuggestQuestion(**{"space": SPACE, **fields})
     history = [Tried(config, True) for config in dataset.configs] + [Tried(dataset.dimensions.check(c)) for c in failed]
-    return suggest(dataset, suggestion_scope(Facts(dataset.dimensions, history), question), question)
+    return suggest(dataset, suggestion_scope(PlanningInputs(dataset.dimensions, history), question), question)
 
 
 def values(answer, name):

@@ -15,9 +15,9 @@ from pathlib import Path
 import psycopg
 import sqlalchemy as sa
 
-from app.modeling.kinds import KINDS
-from app.services.keys import create_key
-from app.store.database import Database
+from runcast.modeling.kinds import KINDS
+from runcast.services.auth import create_key
+from runcast.store.database import Database
 from tests.support.postgres import PostgresServer, find_binaries
 from tests.support.service import Service, expect
 from tests.support.waiting import eventually

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from app.modeling.predictor import FORMAT
+from runcast.modeling.predictor import FORMAT
 from tests.releases.freeze import PATH, RUNS, thaw
 from tests.support.service import Service, Worker, expect
 

@@ -3,14 +3,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.errors import Invalid
-from app.modeling.dataset import Dataset, Run
-from app.modeling.dimensions import Dimensions
-from app.modeling.predictor import Predictor
-from app.modeling.training import train
-from app.services.batches import predict_as_json
-from app.services.memory import Served
-from app.services.predictions import predict
+from runcast.common.errors import Invalid
+from runcast.modeling.dataset import Dataset, Run
+from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.predictor import Predictor
+from runcast.modeling.training import train
+from runcast.services.serving.model_cache import Served
+from runcast.services.serving.predictions import predict, predict_as_json
 
 DIMENSIONS = Dimensions({"vms": "nodes", "mode": "category", "level": "parameter"}, {"level": 0.0})
 GOOD = st.fixed_dictionaries(

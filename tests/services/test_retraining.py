@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from app.services.retraining import is_due
-from app.store.tables import Workload
+from runcast.services.training.schedule import is_due
+from runcast.store.tables import Workload
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.simulation.profile import Profile
-from app.simulation.simulator import simulate
+from runcast.simulation.profile import Profile
+from runcast.simulation.simulator import simulate
 
 
 def stage(name="map", tasks=1, after=(), **durations):

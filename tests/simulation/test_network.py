@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from app.simulation.job import Job
-from app.simulation.network import Network
-from app.simulation.profile import Profile
 from benchmarks.mapreduce.simpy_model import SimPyCluster
+from runcast.simulation.job import SimulatedJob
+from runcast.simulation.network import Network
+from runcast.simulation.profile import Profile
 from tests.simulation.jobs import job, random_graph, stage
 
 REPLICATIONS = 3
@@ -33,7 +33,7 @@ def turns_by_job(served, users, stages):
 
 
 def compare(document, slots, users, random):
-    compiled = Job.of(Profile.model_validate(document))
+    compiled = SimulatedJob.of(Profile.model_validate(document))
     jobs = 1 if users == 1 else 4 * users
     durations_s = random.lognormal(0, 1, (REPLICATIONS, jobs, compiled.tasks))
     thinks_s = random.exponential(5, (REPLICATIONS, jobs))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from app.errors import TooLarge
-from app.simulation.profile import Profile
-from app.simulation.scaling import scaling
-from app.simulation.simulator import MAX_REPLICATIONS, simulate
+from runcast.common.errors import TooLarge
+from runcast.simulation.profile import Profile
+from runcast.simulation.scaling import scaling
+from runcast.simulation.simulator import MAX_REPLICATIONS, simulate
 from tests.simulation.jobs import estimate, exponential, job, map_reduce, stage
 
 MAP_REDUCE = Profile.model_validate(map_reduce())

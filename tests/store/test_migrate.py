@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
-from app.errors import Conflict, Invalid, Unavailable
-from app.store.migrate import VERSION_TABLE, open_database
+from runcast.common.errors import Conflict, Invalid, Unavailable
+from runcast.store.migrate import VERSION_TABLE, open_database
 from tests.support.waiting import free_port
 
 

@@ -11,7 +11,7 @@ import httpx
 
 from tests.support.waiting import eventually, free_port
 
-EXAMPLES = Path(__file__).parents[2] / "app" / "examples"
+EXAMPLES = Path(__file__).parents[2] / "app" / "runcast" / "examples"
 THESIS_ROLES = {"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"}
 
 
@@ -24,7 +24,7 @@ class Process:
         settings = {"database_url": database_url, "auto_train_pause_s": 0.4, **settings}
         environment |= {f"RUNCAST_{name.upper()}": str(value) for name, value in settings.items()}
         self._log = tempfile.NamedTemporaryFile(prefix="runcast-log-")  # noqa: SIM115
-        command = [sys.executable, "-m", "app", *map(str, arguments)]
+        command = [sys.executable, "-m", "runcast", *map(str, arguments)]
         self.process = subprocess.Popen(command, env=environment, stdout=self._log, stderr=self._log)
 
     @property

@@ -1,7 +1,7 @@
 from contextlib import closing
 
-from app.services.keys import create_key
-from app.store.database import Database
+from runcast.services.auth import create_key
+from runcast.store.database import Database
 from tests.support.service import Service, expect, scaling_runs
 
 

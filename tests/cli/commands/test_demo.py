@@ -8,8 +8,8 @@ import httpx
 import psutil
 import pytest
 
-from app.cli.demo.examples import EXAMPLES
-from app.cli.demo.service import free_port
+from runcast.cli.demo.examples import EXAMPLES
+from runcast.cli.demo.service import free_port
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def contents(url):
 
 def run_demo(environment):
     """What the demo printed and what it then served, having checked that it stops cleanly."""
-    command = [sys.executable, "-m", "app", "demo", "--port", "0"]
+    command = [sys.executable, "-m", "runcast", "demo", "--port", "0"]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as demo:
         try:
             printed = "".join(takewhile(lambda line: not line.startswith("Serving at"), demo.stdout))

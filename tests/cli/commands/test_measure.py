@@ -78,7 +78,7 @@ def test_an_interrupted_campaign_stops_its_command_and_resumes(runcast, workload
     script = "echo $1 >> ran; if [ $(wc -l < ran) = 3 ]; then sleep 60 & echo $! > p; mv p pid; wait; fi"
     arguments = ["measure", workload, "vms=1..4", "--repeats", "1", "--", "sh", "-c", script, "job", "{vms}"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen([sys.executable, "-m", "app", *arguments], env=environment) as first:
+    with subprocess.Popen([sys.executable, "-m", "runcast", *arguments], env=environment) as first:
         eventually((tmp_path / "pid").exists)
         sleeper = psutil.Process(int((tmp_path / "pid").read_text()))
         assert "Another `runcast measure`" in runcast("", *arguments).failure()

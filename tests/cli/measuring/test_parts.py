@@ -1,11 +1,11 @@
 import pytest
 
-from app.cli.measuring.journal import Journal
-from app.cli.measuring.plan import Plan
-from app.cli.measuring.readings import pattern_reading, read_flink
-from app.cli.measuring.runner import run_command
-from app.cli.measuring.template import Template
-from app.errors import Invalid
+from runcast.cli.measuring.journal import Journal
+from runcast.cli.measuring.plan import Plan
+from runcast.cli.measuring.readings import pattern_reading, read_flink
+from runcast.cli.measuring.runner import run_command
+from runcast.cli.measuring.template import Template
+from runcast.common.errors import Invalid
 
 ENTRY = {"run": {"id": "a"}, "wall_s": 1.0, "cost": 0.0}
 

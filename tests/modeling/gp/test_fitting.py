@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.modeling.domain import MachineSize
-from app.modeling.gp import fitting
+from runcast.modeling.domain import MachineSize
+from runcast.modeling.gp import fitting
 from tests.modeling.trained import Unscored, dataset_of, grid, measure
 
 MACHINES = {

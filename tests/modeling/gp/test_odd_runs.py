@@ -2,8 +2,8 @@
 
 import pytest
 
-from app.errors import CannotTrain
-from app.modeling.domain import MachineSize
+from runcast.common.errors import CannotTrain
+from runcast.modeling.domain import MachineSize
 from tests.modeling.trained import Unscored, dataset_of, grid, measure
 
 VMS = {"vms": "nodes"}

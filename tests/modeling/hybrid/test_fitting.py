@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.errors import CannotTrain
-from app.modeling.dataset import Profiled
+from runcast.common.errors import CannotTrain
+from runcast.modeling.dataset import Profiled
 from tests.modeling.trained import Version, dataset_of, grid, measure
 from tests.simulation.jobs import estimate, job, map_reduce, stage
 

@@ -4,10 +4,10 @@ import sys
 import numpy as np
 import pytest
 
-from app.errors import CannotTrain
-from app.modeling.domain import MachineSize
-from app.modeling.mlr import fitting, model
-from app.modeling.mlr.options import Options
+from runcast.common.errors import CannotTrain
+from runcast.modeling.domain import MachineSize
+from runcast.modeling.mlr import fitting, model
+from runcast.modeling.mlr.options import Options
 from tests.modeling.trained import Version, dataset_of, grid, measure
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -139,6 +139,6 @@ def test_32_dimensions_of_which_two_matter():
 
 
 def test_serving_imports_no_fitting_library():
-    script = "import sys, app.modeling.mlr.model, app.modeling.mlr.options; print(*sys.modules)"
+    script = "import sys, runcast.modeling.mlr.model, runcast.modeling.mlr.options; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"statsmodels", "scipy.stats", "sklearn", "pandas"} & set(loaded)

@@ -1,9 +1,9 @@
 import pytest
 from pydantic import ValidationError
 
-from app.errors import CannotTrain
-from app.modeling.mlr.options import Options
-from app.modeling.mlr.terms import TRANSFORMS, Term
+from runcast.common.errors import CannotTrain
+from runcast.modeling.mlr.options import Options
+from runcast.modeling.mlr.terms import TRANSFORMS, Term
 from tests.modeling.trained import Version, dataset_of, grid, measure
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.svm import SVR
 
-from app.errors import CannotTrain
-from app.modeling.domain import MachineSize
-from app.modeling.svr.learner import MAX_POINTS, learn, pool
-from app.modeling.svr.options import Options
+from runcast.common.errors import CannotTrain
+from runcast.modeling.domain import MachineSize
+from runcast.modeling.svr.learner import MAX_POINTS, learn, pool
+from runcast.modeling.svr.options import Options
 from tests.modeling.trained import Version, dataset_of, grid, measure
 
 ROLES = {"vms": "nodes", "input": "size"}

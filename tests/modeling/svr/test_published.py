@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from sklearn.svm import SVR
 
-from app.errors import CannotTrain
-from app.modeling.kinds import fit
-from app.modeling.svr.model import load
-from app.modeling.svr.options import Options
-from app.modeling.svr.published.selection import GRID, solve_lines
+from runcast.common.errors import CannotTrain
+from runcast.modeling.kinds import fit
+from runcast.modeling.svr.model import load
+from runcast.modeling.svr.options import Options
+from runcast.modeling.svr.published.selection import GRID, solve_lines
 from tests.modeling.trained import Version, dataset_of, grid, measure
 
 CORES = [20, 40, 48, 60, 72, 80, 90, 100, 108, 120]

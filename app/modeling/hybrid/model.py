@@ -1,5 +1,0 @@
-"""A fitted `hybrid` carries the simulator's curve as a table, so it is served as `svr` is."""
-
-from app.modeling.svr.model import load
-
-__all__ = ["load"]

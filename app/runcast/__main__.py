@@ -1,0 +1,6 @@
+"""Makes `python -m runcast` the `runcast` command."""
+
+from runcast.cli.main import run
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,111 @@
+"""Who may do what. The middleware identifies the caller; each route names the scope it needs in its signature."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
+from ipaddress import ip_address
+from typing import Annotated
+
+from fastapi import Depends, Request
+from starlette.types import ASGIApp, Receive, Send
+from starlette.types import Scope as Connection
+
+from runcast.api.browsers import COOKIE, SIGN_IN_PATH, SIGN_OUT_PATH, invitation_to_sign_in, refuse_cross_site
+from runcast.api.context import Context, context_of
+from runcast.api.problems import problem_response
+from runcast.common.errors import Forbidden, RuncastError, Unauthorized
+from runcast.services.auth import SCOPES, hash_secret, scope_of_token
+from runcast.services.serving.model_cache import Snapshot
+from runcast.store.tables import Scope
+
+PUBLIC_PATHS = frozenset({"/healthz", "/readyz"})
+
+_FORWARDING_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via")
+
+
+class AccessMiddleware:
+    """Refuses before the body is read."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, connection: Connection, receive: Receive, send: Send) -> None:
+        if connection["type"] == "http" and connection["path"] not in PUBLIC_PATHS:
+            try:
+                connection["granted"] = await _identify(connection)
+            except RuncastError as refusal:
+                invitation = isinstance(refusal, Unauthorized) and invitation_to_sign_in(Request(connection))
+                return await (invitation or problem_response(refusal))(connection, receive, send)
+        return await self.app(connection, receive, send)
+
+
+async def _identify(connection: Connection) -> Scope | None:
+    """None for what a browser needs before it has signed in."""
+    context: Context = connection["app"].state.context
+    headers = dict(connection["headers"])
+    scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return await scope_of_key(context, secret.strip())
+    if _is_open_to(connection, headers, context.cache.snapshot):
+        return "admin"
+    return await _identify_browser(context, Request(connection))
+
+
+async def _identify_browser(context: Context, request: Request) -> Scope | None:
+    path = request.scope["path"]
+    if path in (SIGN_IN_PATH, SIGN_OUT_PATH) or path.startswith("/static/"):
+        refuse_cross_site(request)
+        return None
+    if (token := request.cookies.get(COOKIE)) and (scope := await context.run(scope_of_token, context.db, token)):
+        refuse_cross_site(request)
+        request.scope["signed_in"] = True
+        return scope
+    raise Unauthorized("This request needs a key, as 'Authorization: Bearer KEY'. `runcast keys create` makes one.")
+
+
+async def scope_of_key(context: Context, secret: bytes) -> Scope:
+    hashed = hash_secret(secret)
+    if hashed not in context.cache.snapshot.scope_by_key_hash:
+        # It may have been created a moment ago.
+        await context.catch_up()
+    if scope := context.cache.snapshot.scope_by_key_hash.get(hashed):
+        return scope
+    raise Unauthorized("The key is unknown or revoked. `runcast keys create` makes a new one.")
+
+
+def _is_open_to(connection: Connection, headers: Mapping[bytes, bytes], snapshot: Snapshot) -> bool:
+    """Until the first key, a program on this machine needs none. A proxy, or another site's page, is not one."""
+    if snapshot.any_key_ever or not connection.get("client"):
+        return False
+    host = headers.get(b"host", b"").decode("latin-1")
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    own_origin = f"{connection['scheme']}://{host}".encode("latin-1")
+    return (
+        _is_loopback(connection["client"][0])
+        and (name.lower() == "localhost" or _is_loopback(name))
+        and not any(header.startswith(_FORWARDING_HEADERS) for header in headers)
+        and headers.get(b"origin", own_origin) == own_origin
+    )
+
+
+@lru_cache(maxsize=64)
+def _is_loopback(address: str) -> bool:
+    try:
+        return ip_address(address.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return False
+
+
+def _needing(scope: Scope) -> Callable[[Request], Awaitable[Context]]:
+    async def permitted(request: Request) -> Context:
+        granted = request.scope["granted"]
+        if SCOPES.index(granted) < SCOPES.index(scope):
+            raise Forbidden(f"This key's scope is {granted!r}. Use one whose scope is {scope!r}.")
+        return context_of(request)
+
+    return permitted
+
+
+# A route gets at the service only through one of these.
+Reader = Annotated[Context, Depends(_needing("read"))]
+Writer = Annotated[Context, Depends(_needing("write"))]
+Admin = Annotated[Context, Depends(_needing("admin"))]

@@ -1,0 +1,53 @@
+"""The OpenAPI document, completed for routes that read their own input."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+
+from runcast.api.access import PUBLIC_PATHS
+from runcast.api.problems import MEDIA_TYPE, Problem
+
+FILE_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+_REFERENCE = "#/components/schemas/{model}"
+
+
+def json_body(kind: Any) -> dict[str, Any]:
+    """`openapi_extra` for a route that takes `kind` through `bulk_body`."""
+    schema = TypeAdapter(kind).json_schema(ref_template=_REFERENCE)
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def complete_openapi(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        if app.openapi_schema is None:
+            app.openapi_schema = _complete(generate())
+        return app.openapi_schema
+
+    app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _complete(document: dict[str, Any]) -> dict[str, Any]:
+    schemas = document["components"]["schemas"]
+    schemas["Problem"] = Problem.model_json_schema()
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    problem = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            operation["security"] = [] if path in PUBLIC_PATHS else [{"key": []}]
+            responses = operation["responses"]
+            responses.pop("422", None)
+            responses["4XX"] = {"description": "Refused; `detail` says why.", "content": problem}
+            responses["503"] = {"description": "The database is away. See Retry-After.", "content": problem}
+            for content in operation.get("requestBody", {}).get("content", {}).values():
+                schemas.update(content["schema"].pop("$defs", {}))
+    return document

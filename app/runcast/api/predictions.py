@@ -1,0 +1,156 @@
+"""/v1/workloads/{name}/predict"""
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field, TypeAdapter
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from runcast.api.access import Reader
+from runcast.api.bodies import HEAVY_BODY_BYTES, bulk_body
+from runcast.api.openapi import json_body
+from runcast.api.queries import query_parameters, read_options, split_query
+from runcast.api.responses import JsonResponse, to_bytes
+from runcast.common.errors import Invalid, RuncastError
+from runcast.common.validation import (
+    DEFAULT_LEVEL,
+    GivenConfig,
+    Input,
+    Probability,
+    Seconds,
+    Unseen,
+    Version,
+    parse_json,
+)
+from runcast.services.serving.model_cache import Served
+from runcast.services.serving.predictions import MAX_CONFIGS, predict, predict_as_json
+
+router = APIRouter(tags=["predictions"])
+
+PATH = "/v1/workloads/{name}/predict"
+_PATH = re.compile(PATH.format(name="([^/]+)"))
+
+
+class QueryOptions(Input):
+    level: Probability = Field(DEFAULT_LEVEL, alias="_level")
+    version: Version | None = Field(None, alias="_version")
+    kind: str | None = Field(None, alias="_kind", description="That kind's newest version.")
+    deadline_s: Seconds | None = Field(None, alias="_deadline_s", description="Adds `deadline_probability`.")
+    unseen: Unseen = Field("refuse", alias="_unseen", description="`pool` answers for a label never seen.")
+
+
+class ModelChoice(BaseModel):
+    """The part of a body that says which model is meant, read without the rest."""
+
+    version: Version | None = None
+    kind: str | None = None
+
+
+class Batch(Input, ModelChoice):
+    configs: Annotated[list[GivenConfig], Field(max_length=MAX_CONFIGS, fail_fast=True)]
+    level: Probability = DEFAULT_LEVEL
+    deadline_s: Seconds | None = None
+    unseen: Unseen = "refuse"
+
+
+class Interval(BaseModel):
+    low_s: float
+    high_s: float
+
+
+class ModelLabel(BaseModel):
+    version: int
+    kind: str
+    uncalibrated: bool = Field(False, description="Present if the model rests on a profile alone, with no run.")
+
+
+class Prediction(BaseModel):
+    runtime_s: float = Field(description="The typical (median) runtime.")
+    level: float
+    confidence_interval: Interval = Field(description="Bounds the typical runtime.")
+    prediction_interval: Interval = Field(description="Bounds a single run.")
+    time_limit_s: float = Field(description="A run ends within this with probability `level`.")
+    extrapolated: list[str] = Field(description="What lies outside the measured range.")
+    model: ModelLabel
+    deadline_probability: float | None = None
+
+
+class Predictions(BaseModel):
+    predictions: list[Prediction]
+
+
+_CHOICE, _BATCH = TypeAdapter(ModelChoice), TypeAdapter(Batch)
+
+
+@router.get(PATH, response_model=Prediction, openapi_extra=query_parameters(QueryOptions))
+async def predict_one(context: Reader, name: str, request: Request) -> Response:
+    config, options = _read_query(request.scope["query_string"])
+    return JsonResponse(_answer(await context.model(name, options.version, options.kind), config, options))
+
+
+@router.post(PATH, response_model=Predictions, openapi_extra=json_body(Batch))
+async def predict_many(context: Reader, name: str, request: Request) -> Response:
+    """Answers in the order asked."""
+    body = await bulk_body(request)
+    heavy = len(body) > 4 * HEAVY_BODY_BYTES
+    choice = await context.run(_read_choice, body, heavy=heavy)
+    served = await context.model(name, choice.version, choice.kind)
+    return JsonResponse(await context.run(_answer_batch, served, body, heavy=heavy))
+
+
+class PredictionShortcut:
+    """Answers GET predict ahead of FastAPI's routing, which costs as much as the prediction.
+
+    It takes only the plain case, a good query about a model in memory. The rest falls through to `predict_one`.
+    Any caller that got this far may read.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        body = _answer_from_memory(scope) if scope.get("method") == "GET" else None
+        if body is None:
+            return await self.app(scope, receive, send)
+        scope["route_path"] = PATH
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        return await send({"type": "http.response.body", "body": body})
+
+
+def _answer_from_memory(scope: Scope) -> bytes | None:
+    if match := _PATH.fullmatch(scope["path"]):
+        with suppress(RuncastError):
+            config, options = _read_query(scope["query_string"])
+            if served := scope["app"].state.context.cache.peek(match[1], options.version, options.kind):
+                return to_bytes(_answer(served, config, options))
+    return None
+
+
+def _read_query(query: bytes) -> tuple[dict[str, str], QueryOptions]:
+    config, options = split_query(query)
+    return config, _options(*options.items())
+
+
+@lru_cache(maxsize=256)
+def _options(*pairs: tuple[str, str]) -> QueryOptions:
+    return read_options(QueryOptions, dict(pairs))
+
+
+def _answer(served: Served, config: dict[str, str], options: QueryOptions) -> dict[str, Any]:
+    return predict(served, [config], options.level, options.deadline_s, options.unseen == "pool")[0]
+
+
+def _read_choice(body: bytes) -> ModelChoice:
+    return parse_json(_CHOICE, body)
+
+
+def _answer_batch(served: Served, body: bytes) -> bytes:
+    batch = parse_json(_BATCH, body)
+    try:
+        return predict_as_json(served, batch.configs, batch.level, batch.deadline_s, batch.unseen == "pool")
+    except Invalid as error:
+        raise type(error)(f"configs[{error.members['position']}]: {error.detail}", **error.members) from None

@@ -1,0 +1,53 @@
+"""Query strings whose names are a workload's dimensions, with Runcast's own options behind an underscore."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+from urllib.parse import unquote_plus
+
+from pydantic import BaseModel, ValidationError
+
+from runcast.common.errors import Invalid, quote
+from runcast.common.validation import refusal
+
+Options = TypeVar("Options", bound=BaseModel)
+
+
+def split_query(query: bytes) -> tuple[dict[str, str], dict[str, str]]:
+    """The dimensions and the options. `parse_qsl` would take longer than some models do."""
+    dimensions: dict[str, str] = {}
+    options: dict[str, str] = {}
+    for pair in query.decode(errors="replace").split("&"):
+        name, _, value = pair.partition("=")
+        if "%" in pair or "+" in pair:
+            name, value = unquote_plus(name), unquote_plus(value)
+        group = options if name.startswith("_") else dimensions
+        if name in group:
+            raise Invalid(f"{quote(name)} is given twice. Give it once.")
+        if pair:
+            group[name] = value
+    return dimensions, options
+
+
+def read_options(kind: type[Options], options: Mapping[str, str]) -> Options:
+    try:
+        return kind.model_validate(options, strict=False)
+    except ValidationError as error:
+        raise refusal(error.errors(include_url=False)) from None
+
+
+def query_parameters(kind: type[BaseModel]) -> dict[str, Any]:
+    """`openapi_extra` for a route that takes dimensions, and the options in `kind`, through `split_query`."""
+    schema = kind.model_json_schema()
+    dimensions = {
+        "name": "dimensions",
+        "in": "query",
+        "description": "One parameter for each of the workload's dimensions, such as `vms=4&cpus=2`.",
+        "style": "form",
+        "explode": True,
+        "schema": {"type": "object", "additionalProperties": {"type": "string"}},
+    }
+    options = [
+        {"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": its_schema}
+        for name, its_schema in schema["properties"].items()
+    ]
+    return {"parameters": [dimensions, *options]}

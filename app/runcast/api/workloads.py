@@ -1,0 +1,44 @@
+"""/v1/workloads"""
+
+from fastapi import APIRouter
+from pydantic import Field, StrictBool
+
+from runcast.api.access import Admin, Reader, Writer
+from runcast.api.context import Paged
+from runcast.common.validation import GivenConfig, Input
+from runcast.modeling.dimensions import Dimensions, Role
+from runcast.services import workloads
+from runcast.services.paging import Page
+from runcast.services.workloads import WorkloadInfo
+
+router = APIRouter(prefix="/v1/workloads", tags=["workloads"])
+
+
+class Declaration(Input):
+    dimensions: dict[str, Role] = Field(examples=[{"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"}])
+    defaults: GivenConfig = Field(default_factory=dict)
+    auto_train: StrictBool = True
+
+
+@router.get("")
+def list_workloads(context: Reader, paging: Paged) -> Page[WorkloadInfo]:
+    return workloads.list_workloads(context.db, paging)
+
+
+@router.put("/{name}")
+def put_workload(context: Writer, name: str, body: Declaration) -> WorkloadInfo:
+    """Declares a workload, or corrects one. Its runs are kept, and must fit."""
+    dimensions = Dimensions.declare(body.dimensions, body.defaults)
+    return workloads.put_workload(context.db, name, dimensions, body.auto_train)
+
+
+@router.get("/{name}")
+def get_workload(context: Reader, name: str) -> WorkloadInfo:
+    return workloads.show_workload(context.db, name)
+
+
+@router.delete("/{name}", status_code=204)
+def delete_workload(context: Admin, name: str) -> None:
+    """Deletes it for good, with its runs and models."""
+    workloads.delete_workload(context.db, name)
+    context.cache.catch_up()

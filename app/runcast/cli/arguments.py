@@ -1,0 +1,35 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from runcast.common.errors import Invalid, quote
+from runcast.notation.durations import parse_duration
+
+LOOPBACK = "127.0.0.1"
+DEFAULT_PORT = 8000
+DEFAULT_URL = f"http://{LOOPBACK}:{DEFAULT_PORT}"
+
+Url = Annotated[str, typer.Option("--url", envvar="RUNCAST_URL", metavar="URL", help="The service's address.")]
+Key = Annotated[str | None, typer.Option("--key", envvar="RUNCAST_API_KEY", metavar="KEY", help="An API key.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Workload = Annotated[str, typer.Argument(metavar="WORKLOAD", help="The workload's name.")]
+Deadline = Annotated[
+    float | None,
+    typer.Option(parser=parse_duration, metavar="DURATION", help="When the job must be done: 90s, 45min, 1h30m."),
+]
+
+
+def assignments(items: Iterable[str] | None) -> dict[str, str]:
+    """Reads NAME=VALUE arguments. Values stay text: only the caller knows which are numbers."""
+    values: dict[str, str] = {}
+    for item in items or ():
+        name, _, value = item.partition("=")
+        if not (name and value):
+            raise Invalid(f"Expected NAME=VALUE, but got {quote(item)}.")
+        if name in values:
+            raise Invalid(f"{quote(name)} is given twice. Give it once.")
+        values[name] = value
+    return values

@@ -1,0 +1,78 @@
+"""`runcast keys`. It works on the database directly, which is how a new installation gets its first key."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runcast.cli import output
+from runcast.cli.arguments import AsJson
+
+if TYPE_CHECKING:
+    from runcast.store.database import Database
+
+group = typer.Typer(help="Create, list and revoke API keys.\n\nWorks on the database in RUNCAST_DATABASE_URL.")
+
+
+class Scope(StrEnum):
+    read = "read"
+    write = "write"
+    admin = "admin"
+
+
+@group.command("create")
+def create(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Who or what will use the key.")],
+    scope: Annotated[Scope, typer.Option(help="What the key may do.")] = Scope.read,
+    as_json: AsJson = False,
+) -> None:
+    """Create a key and print it, this once."""
+    from runcast.services.auth import create_key
+
+    with _database() as db:
+        secret = create_key(db, name, scope.value)
+    if as_json:
+        output.show_json({"name": name, "scope": scope.value, "key": secret})
+    else:
+        output.say(secret)
+        output.note(f"Keep this {scope.value} key: it is not shown again. Every request now needs a key.")
+
+
+@group.command("list")
+def list_all(as_json: AsJson = False) -> None:
+    """List the keys, without their secrets."""
+    from runcast.services.auth import list_keys
+
+    with _database() as db:
+        keys = list_keys(db)
+    if as_json:
+        output.show_json([asdict(key) for key in keys])
+    elif keys:
+        rows = [
+            (key.id, key.name, key.scope, output.moment(key.created_at), output.moment(key.revoked_at)) for key in keys
+        ]
+        output.show_table(("id", "name", "scope", "created", "revoked"), rows)
+    else:
+        output.say("No keys yet, so only this machine is served. Create one with `runcast keys create NAME`.")
+
+
+@group.command("revoke")
+def revoke(key_id: Annotated[int, typer.Argument(metavar="ID", help="From `runcast keys list`.")]) -> None:
+    """Revoke a key for good."""
+    from runcast.services.auth import revoke_key
+
+    with _database() as db:
+        revoke_key(db, key_id)
+    output.say(f"Revoked key {key_id}.")
+
+
+@contextmanager
+def _database() -> Iterator["Database"]:
+    from runcast.cli.settings import checked_settings
+    from runcast.store.migrate import open_database
+
+    with closing(open_database(checked_settings().database_url)) as db:
+        yield db

@@ -1,0 +1,88 @@
+"""`runcast machines`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+from urllib.parse import quote as percent_encode
+
+import typer
+
+from runcast.cli import output, searching
+from runcast.cli.arguments import DEFAULT_URL, AsJson, Key, Url
+from runcast.cli.client import Client, given
+from runcast.cli.searching import AsCsv
+from runcast.common.errors import Invalid, quote
+from runcast.notation import phrases
+
+group = typer.Typer(help="Keep the catalogue of machine types and their prices.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The machine type, such as m5.xlarge.")]
+
+_PATH = "/v1/machines"
+_COLUMNS = ("name", "cores", "memory_gb", "price_per_hour")
+
+
+@group.command("list")
+def list_machines(as_json: AsJson = False, as_csv: AsCsv = False, url: Url = DEFAULT_URL, key: Key = None) -> None:
+    """List the machine types."""
+    searching.one_format(json=as_json, csv=as_csv)
+    with Client(url, key) as client:
+        machines = client.list(_PATH)
+    if as_json:
+        output.show_json(machines)
+    elif as_csv:
+        searching.show_csv([_COLUMNS, *([machine[column] for column in _COLUMNS] for machine in machines)])
+    elif machines:
+        _show(machines)
+    else:
+        output.say("The catalogue is empty. Fill it with `runcast machines import FILE` or `runcast machines set`.")
+
+
+@group.command("set")
+def set_machine(
+    name: Name,
+    cores: Annotated[float | None, typer.Option(help="Cores of one machine.")] = None,
+    memory_gb: Annotated[float | None, typer.Option(help="Its memory.")] = None,
+    price_per_hour: Annotated[float | None, typer.Option(help="Its price, in your currency.")] = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Add a machine type, or change what is given of it."""
+    facts = given({"cores": cores, "memory_gb": memory_gb, "price_per_hour": price_per_hour})
+    with Client(url, key) as client:
+        _show([client.send("PATCH", _path(name), facts)])
+
+
+@group.command("import")
+def import_machines(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="FILE", help="A table, or - for standard input.")],
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Add or update machine types from a table with name, cores, memory_gb and price_per_hour."""
+    with Client(url, key) as client:
+        answer = client.upload(_PATH, file)
+    if as_json:
+        output.show_json(answer)
+    else:
+        output.say(f"Added {phrases.count(answer['created'], 'machine type')} and updated {answer['updated']:,}.")
+        output.show_table(["column", "read as"], [(title, field) for field, title in answer["columns"].items()])
+
+
+@group.command("delete")
+def delete_machine(name: Name, url: Url = DEFAULT_URL, key: Key = None) -> None:
+    """Take a machine type out of the catalogue. Its runs stay."""
+    with Client(url, key) as client:
+        client.send("DELETE", _path(name))
+    output.say(f"Deleted {name}.")
+
+
+def _path(name: str) -> str:
+    if name in ("", ".", ".."):
+        raise Invalid(f"{quote(name)} cannot be a machine type's name.")
+    return f"{_PATH}/{percent_encode(name, safe='')}"
+
+
+def _show(machines: Sequence[Mapping[str, Any]]) -> None:
+    rows = ([("" if each[column] is None else phrases.value(each[column])) for column in _COLUMNS] for each in machines)
+    output.show_table(_COLUMNS, rows)

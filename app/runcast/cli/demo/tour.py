@@ -1,0 +1,68 @@
+"""Loads and trains the examples, then runs real commands on them, each shown as a user would type it."""
+
+import shlex
+import shutil
+import sysconfig
+from pathlib import Path
+
+from runcast.cli import output
+from runcast.cli.arguments import DEFAULT_URL
+from runcast.cli.client import Client, workload_path
+from runcast.cli.commands.predict import predict
+from runcast.cli.commands.recommend import recommend
+from runcast.cli.commands.simulate import simulate
+from runcast.cli.commands.train import wait_for
+from runcast.cli.demo.examples import EXAMPLES, Example
+from runcast.notation import phrases
+from runcast.notation.durations import parse_duration
+
+
+def give_tour(client: Client) -> None:
+    for example in EXAMPLES:
+        _prepare(client, example)
+    for example in EXAMPLES:
+        _ask(client.url, example)
+
+
+def suggest_next_steps(url: str) -> None:
+    example = EXAMPLES[0]
+    output.say()
+    output.say("Try it from another terminal:")
+    if url != DEFAULT_URL:
+        output.say(f"  export RUNCAST_URL={url}")
+    output.say(f"  {_command()} workloads")
+    output.say(f"  curl '{url}{workload_path(example.name, 'predict')}?{example.predict.replace(' ', '&')}'")
+    output.say(f"The API is described at {url}/docs")
+
+
+def _command() -> str:
+    """How to call `runcast`, which is not on PATH after `make demo`."""
+    return "runcast" if shutil.which("runcast") else shlex.quote(str(Path(sysconfig.get_path("scripts"), "runcast")))
+
+
+def _prepare(client: Client, example: Example) -> None:
+    path = workload_path(example.name)
+    # Off while loading, or an automatic training could race ours and make a second version.
+    workload = client.send("PUT", path, {"dimensions": example.dimensions, "auto_train": False})
+    output.say(f"{example.name}: {example.title}. {example.load(client, example.name, example.content())}.")
+    if workload["live"] is None:
+        wait_for(client, client.send("POST", workload_path(example.name, "trainings"), {"kind": "auto"}))
+        output.say(f"{example.name}: trained {phrases.model_name(client.get(path)['live'])}.")
+    client.send("PUT", path, {"dimensions": example.dimensions})
+
+
+def _ask(url: str, example: Example) -> None:
+    _prompt(f"predict {example.name} {example.predict}")
+    predict(example.name, example.predict.split(), url=url)
+    if example.recommend:
+        space, deadline = example.recommend
+        _prompt(f"recommend {example.name} {space} --deadline {deadline}")
+        recommend(example.name, space.split(), deadline=parse_duration(deadline), url=url)
+    if example.simulate:
+        _prompt(f"simulate {example.name} --slots {example.simulate}")
+        simulate(example.name, example.simulate, url=url)
+
+
+def _prompt(arguments: str) -> None:
+    output.say()
+    output.say(f"$ runcast {arguments}")

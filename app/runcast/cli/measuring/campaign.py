@@ -1,0 +1,168 @@
+"""Measures one configuration after another: a whole grid, or those that the service suggests."""
+
+import math
+import sys
+import uuid
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from runcast.cli import output
+from runcast.cli.client import given
+from runcast.cli.measuring.journal import Journal
+from runcast.cli.measuring.link import Link
+from runcast.cli.measuring.plan import Plan
+from runcast.cli.measuring.readings import Reading
+from runcast.cli.measuring.runner import NO_RUNTIME, CommandResult, run_command
+from runcast.cli.measuring.template import Template
+from runcast.common.errors import Invalid
+from runcast.modeling.dimensions import Config
+from runcast.notation import phrases
+from runcast.notation.durations import format_duration
+from runcast.planning.questions import Prices
+
+# A command that has not once succeeded is more likely broken than unlucky.
+_FAILURES_TO_GIVE_UP = 5
+# No error can be told from fewer configurations, and chosen together they teach more than one by one.
+_DESIGN = 8
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When an adaptive campaign ends."""
+
+    error: float | None
+    max_runs: int
+    max_time_s: float | None
+    budget: float | None
+    prices: Prices
+
+
+@dataclass
+class Campaign:
+    plan: Plan
+    template: Template
+    timeout_s: float | None
+    reading: Reading | None
+    journal: Journal
+    link: Link
+
+    def measure_grid(self, repeats: int) -> str:
+        """Returns why it ended."""
+        self.link.deliver(self.plan.dimensions, self.journal.entries)
+        left = self._not_yet_run(self.plan.grid(repeats))
+        total, spent_s = len(self.journal.entries) + len(left), self._total("wall_s")
+        for config in left:
+            done = len(self.journal.entries)
+            estimate = f", about {format_duration(spent_s / done * (total - done))} left" if done else ""
+            spent_s += self._measure(config, f"{done + 1}/{total}{estimate}").wall_s
+        return "The grid is complete."
+
+    def measure_adaptively(self, repeats: int, goal: Goal) -> str:
+        """After a starting design, asks for one configuration at a time, so that each choice knows all before it."""
+        while True:
+            answer = self.link.suggest(self.plan.dimensions, self.journal.entries, self._question(goal, repeats))
+            error = answer["held_out_error"]
+            state = "" if error is None else f"held-out error {error:.1%}"
+            if ending := self._reached(goal, answer) or self._spent(goal):
+                return f"{ending}{state and f' ({state})'}."
+            suggested = list(zip(answer["configs"], answer["hourly_costs"], strict=True))
+            is_design = answer["estimates"] is None
+            for config, hourly_cost in suggested if is_design else suggested[:1]:
+                # The rest of a design was laid out without knowing what fails.
+                if not self._repeat(self.plan.admit(config), repeats, hourly_cost or 0.0, goal, state):
+                    break
+
+    def _repeat(self, config: Config, repeats: int, hourly_cost: float, goal: Goal, state: str) -> bool:
+        """Whether all the runs were made, and succeeded."""
+        succeeded = 0
+        for _ in range(repeats):
+            if not self._spent(goal):
+                progress = ", ".join(filter(None, (f"run {len(self.journal.entries) + 1}", state)))
+                succeeded += self._measure(config, progress, hourly_cost, goal.prices).status == "succeeded"
+        return succeeded == repeats
+
+    def _question(self, goal: Goal, repeats: int) -> dict[str, Any]:
+        left = None if goal.budget is None else max(goal.budget - self._total("cost"), 0) / repeats
+        prices = goal.prices.model_dump(exclude_none=True)
+        # What a design will cost is not known before its first run, so under a budget there is none.
+        count = 1 if self.journal.entries or left is not None else min(_DESIGN, max(goal.max_runs // repeats, 1))
+        return given({"space": self.plan.choices, "count": count, "budget": left, "prices": prices, "with_error": True})
+
+    def _reached(self, goal: Goal, answer: Mapping[str, Any]) -> str | None:
+        if goal.error is not None and answer["held_out_error"] is not None and answer["held_out_error"] < goal.error:
+            return "The error is under the threshold"
+        if not answer["untried"]:
+            return "Every configuration has been tried"
+        return None if answer["configs"] else "The budget is spent"
+
+    def _spent(self, goal: Goal) -> str | None:
+        entries = self.journal.entries
+        if len(entries) >= goal.max_runs:
+            return f"The limit of {phrases.count(goal.max_runs, 'run')} is reached"
+        if len(entries) >= _FAILURES_TO_GIVE_UP and not self._has_succeeded():
+            return "No run succeeds"
+        if self._total("cost") >= (math.inf if goal.budget is None else goal.budget):
+            return "The budget is spent"
+        return "The time is spent" if self._total("wall_s") >= (goal.max_time_s or math.inf) else None
+
+    def _measure(
+        self, config: Config, progress: str, hourly_cost: float = 0, prices: Prices | None = None
+    ) -> CommandResult:
+        print(output.printable(f"[{progress}] {phrases.configuration(config)}: "), end="", file=sys.stderr, flush=True)
+        try:
+            outcome = run_command(self.template.fill(config), self.timeout_s, self.reading)
+        except BaseException:
+            output.note("not measured")
+            raise
+        if outcome.failure_reason == NO_RUNTIME and not self._has_succeeded():
+            output.note(_describe(outcome))
+            raise Invalid(
+                "The command ended well but printed no runtime. Check --pattern or --flink against its output."
+            )
+        billed_s = max(outcome.runtime_s + prices.startup_s, prices.minimum_billed_s) if prices else 0
+        self.journal.add(
+            {
+                "run": _run(self.template.as_typed(config), outcome),
+                "wall_s": outcome.wall_s,
+                "cost": billed_s / 3600 * hourly_cost,
+            }
+        )
+        output.note(_describe(outcome))
+        self.link.deliver(self.plan.dimensions, self.journal.entries)
+        return outcome
+
+    def _not_yet_run(self, configs: Sequence[Config]) -> list[Config]:
+        done = Counter(tuple(self.plan.dimensions.check(e["run"]["config"]).values()) for e in self.journal.entries)
+        left = []
+        for config in configs:
+            done[key := tuple(config.values())] -= 1
+            if done[key] < 0:
+                left.append(config)
+        return left
+
+    def _has_succeeded(self) -> bool:
+        return any(entry["run"]["status"] == "succeeded" for entry in self.journal.entries)
+
+    def _total(self, field: Literal["wall_s", "cost"]) -> float:
+        return sum(entry[field] for entry in self.journal.entries)
+
+
+def _run(config: Mapping[str, str], outcome: CommandResult) -> dict[str, Any]:
+    return {
+        "id": f"measure-{uuid.uuid4().hex}",
+        "config": config,
+        "status": outcome.status,
+        "runtime_s": outcome.runtime_s,
+        "failure_reason": outcome.failure_reason,
+        "finished_at": datetime.now(UTC).isoformat(),
+    }
+
+
+def _describe(outcome: CommandResult) -> str:
+    took = format_duration(outcome.runtime_s)
+    if outcome.status == "failed":
+        return f"failed after {took} ({outcome.failure_reason}) {outcome.last_words}".rstrip()
+    return took if outcome.status == "succeeded" else f"timed out after {took}"

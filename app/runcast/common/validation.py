@@ -1,0 +1,63 @@
+"""The base of request types, and pydantic's errors as one sentence that names the field."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, WithJsonSchema
+
+from runcast.common.errors import Invalid, RuncastError, TooLarge, quote
+
+T = TypeVar("T")
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Seconds = Annotated[Number, Field(ge=1e-6, le=1e10)]
+# Any nearer to 0 or 1, and quantiles overflow.
+Probability = Annotated[Number, Field(ge=1e-6, le=0.999999)]
+Unseen = Literal["refuse", "pool"]
+Version = Annotated[int, Field(ge=1, lt=2**31)]
+# `Dimensions.check` judges these, since what is valid depends on the role.
+GivenValue = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean"]})]
+GivenConfig = dict[str, GivenValue]
+
+DEFAULT_LEVEL = 0.95
+MAX_JSON_VALUES = 5_000_000
+_SHOWN_ERRORS = 3
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def parse_json(adapter: TypeAdapter[T], body: bytes, root: str = "") -> T:
+    # A parser builds every value before any is checked, and takes far more memory for one than its two bytes.
+    if len(body) > MAX_JSON_VALUES and sum(map(body.count, (b",", b"{", b"["))) > MAX_JSON_VALUES:
+        raise TooLarge(f"The body holds more than the limit of {MAX_JSON_VALUES:,} JSON values. Send it in parts.")
+    try:
+        return adapter.validate_json(body)
+    except ValidationError as error:
+        raise refusal(error.errors(include_url=False), root) from None
+
+
+def refusal(errors: Sequence[Mapping[str, Any]], root: str = "") -> RuncastError:
+    sentences = [_sentence(error, root) for error in errors[:_SHOWN_ERRORS]]
+    if len(errors) > _SHOWN_ERRORS:
+        sentences.append(f"And {len(errors) - _SHOWN_ERRORS} more.")
+    return (TooLarge if errors[0]["type"] == "too_long" else Invalid)(" ".join(sentences))
+
+
+def _sentence(error: Mapping[str, Any], root: str) -> str:
+    place, given = _place(root, error["loc"]), error.get("input")
+    if error["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return f"{place}: unknown field. Remove it or correct its spelling."
+    if error["type"] == "json_invalid":
+        return f"The body is not valid JSON: {error['ctx']['error']}."
+    if isinstance(given, bytes):
+        return "The body was not read as JSON. Send it with 'Content-Type: application/json'."
+    message = error["msg"].removeprefix("Value error, ").rstrip(".")
+    shown = isinstance(given, str | int | float) and error["type"] != "value_error"
+    return f"{place}: {message}{f' (got {quote(given)})' if shown else ''}."
+
+
+def _place(root: str, location: Iterable[str | int]) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{quote(step)[1:-1]}" for step in location)
+    return (root + "".join(steps)).lstrip(".") or "body"

@@ -1,0 +1,82 @@
+"""The forms that keep their state in the address: dimensions by name, and options behind an underscore."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Request, Response
+from pydantic import BeforeValidator, ConfigDict
+
+from runcast.api.context import Context
+from runcast.common.errors import RuncastError
+from runcast.common.validation import Input, Seconds
+from runcast.dashboard.rendering import render
+from runcast.modeling.dimensions import Role
+from runcast.modeling.domain import Domain
+from runcast.notation import phrases
+from runcast.notation.durations import parse_duration
+from runcast.services.monitoring import status
+from runcast.services.monitoring.status import Standing
+from runcast.services.planning.what_if import Survey
+
+TypedDuration = Annotated[Seconds, BeforeValidator(parse_duration)]
+
+_ROLES: dict[Role, str] = {
+    "nodes": "nodes",
+    "cores": "cores",
+    "memory": "GB per node",
+    "size": "size",
+    "machine": "type",
+    "parameter": "",
+    "category": "",
+}
+_MAX_SUGGESTED = 40
+
+
+class Options(Input):
+    model_config = ConfigDict(alias_generator=lambda name: f"_{name}")
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    meaning: str
+    text: str
+    is_label: bool
+    suggested: list[str]
+    measured: str
+
+
+def read_address(request: Request, *repeatable: str) -> tuple[dict[str, str], dict[str, Any]]:
+    """The dimensions and the options. A field left empty is not given."""
+    given = {name: text for name, text in request.query_params.items() if text}
+    options: dict[str, Any] = {name: given.pop(name) for name in list(given) if name.startswith("_")}
+    return given, options | {name: request.query_params.getlist(name) for name in repeatable}
+
+
+def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[Control]:
+    made = []
+    for (name, role), span in zip(domain.dimensions.roles.items(), domain.ranges, strict=False):
+        if is_label := name in domain.labels:
+            suggested, measured = domain.labels[name], phrases.count(len(domain.measured_labels[name]), "value")
+        else:
+            numbers = sorted({value for config, _ in survey if isinstance(value := config.get(name), float)})
+            suggested = [phrases.value(each) for each in numbers[:: len(numbers) // _MAX_SUGGESTED + 1]]
+            measured = " to ".join(dict.fromkeys(map(phrases.value, span or ()))) if survey else ""
+        made.append(Control(name, _ROLES[role], texts.get(name, ""), is_label, suggested, measured))
+    # A label takes a whole row of the form, and numbers pair up after them.
+    return sorted(made, key=lambda control: not control.is_label)
+
+
+def unanswered(request: Request, template: str, problem: RuncastError, **values: Any) -> Response:
+    """The form, and why it has no answer. That is no refusal if the question was the page's own opening one."""
+    response = render(request, template, problem, **values)
+    response.status_code = problem.status if request.query_params else 200
+    return response
+
+
+async def awaiting_model(context: Context, request: Request, standing: Standing, tab: str) -> Response:
+    history = await context.run(status.show_history, context.db, standing.workload.name)
+    # A model that has come since `standing` was read is one poll away.
+    coming = history.busy or bool(history.versions)
+    return render(request, "no_model.html", standing=standing, history=history, tab=tab, coming=coming)

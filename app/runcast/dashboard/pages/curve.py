@@ -1,0 +1,97 @@
+"""A workload's first page: one prediction, and the curve through it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from runcast.api.access import Reader
+from runcast.api.context import Context
+from runcast.api.queries import read_options
+from runcast.common.errors import Invalid, TooLarge
+from runcast.common.validation import DEFAULT_LEVEL, Number, Probability, Version
+from runcast.dashboard.charts.curve import curve_figure
+from runcast.dashboard.forms import Options, TypedDuration, awaiting_model, controls, read_address, unanswered
+from runcast.dashboard.rendering import page_router, render
+from runcast.modeling.dimensions import Config
+from runcast.notation import phrases
+from runcast.services.monitoring import status
+from runcast.services.monitoring.status import Standing
+from runcast.services.planning import what_if
+from runcast.services.planning.what_if import Survey
+from runcast.services.runs import queries
+from runcast.services.serving.model_cache import Served
+from runcast.services.serving.predictions import predict
+
+router = page_router()
+
+MAX_OVERLAID = 6
+
+
+class View(Options):
+    over: str | None = None
+    to: Number | None = None
+    level: Probability = DEFAULT_LEVEL
+    deadline: TypedDuration | None = None
+    log: bool = False
+    version: Version | None = None
+    overlay: Annotated[list[Version], Field(max_length=MAX_OVERLAID)]
+
+
+@router.get("/workloads/{name}")
+async def show_curve(context: Reader, name: str, request: Request) -> Response:
+    standing = await context.run(status.show_standing, context.db, name)
+    if standing.live is None:
+        return await awaiting_model(context, request, standing, "Curve")
+    return await context.run(_page, context, request, standing)
+
+
+def _page(context: Context, request: Request, standing: Standing) -> Response:
+    name = standing.workload.name
+    given, options = read_address(request, "_overlay")
+    # The form cannot be drawn without these. What is typed into it is refused beside it instead.
+    chosen = read_options(View, {key: options[key] for key in ("_version", "_overlay") if key in options})
+    served = context.cache.model(name, chosen.version)
+    others = [context.cache.model(name, version) for version in dict.fromkeys(chosen.overlay)]
+    domain, survey = served.predictor.domain, queries.survey(context.db, name)
+    over = options["_over"] = options.get("_over") or what_if.first_dimension(domain)
+    start = what_if.starting_config(domain, survey, over)
+    texts = {each: phrases.value(value) for each, value in start.items()} | given
+    kinds = status.newest_of_each_kind(context.db, name) | {each.version: each.predictor.kind for each in others}
+    form = {"controls": controls(domain, survey, texts), "options": options, "kinds": kinds, "served": served}
+    try:
+        view, config = read_options(View, options), domain.dimensions.check(texts)
+        prediction = predict(served, [config], view.level, view.deadline)[0]
+        drawing = _draw(context, name, survey, config, view, served, others) if over else None
+    except (Invalid, TooLarge) as problem:
+        return unanswered(request, "curve.html", problem, standing=standing, **form)
+    return render(
+        request, "curve.html", None, standing=standing, **form, view=view, prediction=prediction, drawing=drawing
+    )
+
+
+def _draw(
+    context: Context, name: str, survey: Survey, config: Config, view: View, served: Served, others: list[Served]
+) -> Mapping[str, Any]:
+    domain, over = served.predictor.domain, str(view.over)
+    domain.dimensions.value(over, config.get(over))
+    reach = None if view.to is None or over in domain.labels else float(domain.dimensions.value(over, view.to))
+    values = what_if.values_along(domain, survey, config, over, reach)
+    curve = what_if.curve_through(served, config, over, values, view.level)
+    overlaid, notes = [], []
+    for other in (each for each in others if each.version != served.version):
+        try:
+            overlaid.append(what_if.curve_through(other, config, over, values, view.level))
+        except Invalid as error:
+            notes.append(f"Version {other.version} is not drawn. {error.detail}")
+    fixed = {each: value for each, value in config.items() if each != over}
+    runs = queries.runs_at(context.db, name, fixed)
+    return {
+        "figure": curve_figure(curve, overlaid, runs, config[over], view.deadline, view.log),
+        "curve": curve,
+        "fixed": fixed,
+        "runs": len(runs),
+        "all_runs": len(runs) < queries.MAX_POINTS,
+        "notes": notes,
+    }

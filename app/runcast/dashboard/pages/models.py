@@ -1,0 +1,46 @@
+"""A workload's versions: training, pinning and rolling back."""
+
+from typing import Annotated
+
+from fastapi import Form, Request, Response
+
+from runcast.api.access import Reader, Writer
+from runcast.common.validation import Version
+from runcast.dashboard.rendering import page_router, redirect, render
+from runcast.modeling.kinds import AUTO, KINDS, options_type
+from runcast.services.monitoring import status
+from runcast.services.training import jobs, registry
+
+router = page_router("/workloads/{name}")
+
+_AS_PUBLISHED = ", as published"
+
+
+@router.get("/models")
+def show_models(context: Reader, name: str, request: Request, before: Version | None = None) -> Response:
+    # In this order, a training that ends in between still leaves the page polling.
+    history = status.show_history(context.db, name, before)
+    standing = status.show_standing(context.db, name)
+    from_papers = [kind + _AS_PUBLISHED for kind in KINDS if "published" in options_type(kind).model_fields]
+    return render(request, "models.html", standing=standing, history=history, kinds=[AUTO, *KINDS, *from_papers])
+
+
+@router.post("/train")
+def train(context: Writer, name: str, kind: Annotated[str, Form()] = AUTO) -> Response:
+    options = {"published": True} if kind.endswith(_AS_PUBLISHED) else {}
+    jobs.start_training(context.db, name, kind.removesuffix(_AS_PUBLISHED), options)
+    return redirect(f"/workloads/{name}/models")
+
+
+@router.post("/pin")
+def pin(context: Writer, name: str, version: Annotated[Version, Form()], back: Annotated[str, Form()]) -> Response:
+    registry.pin(context.db, name, version)
+    context.cache.catch_up()
+    return redirect(back)
+
+
+@router.post("/unpin")
+def unpin(context: Writer, name: str, back: Annotated[str, Form()]) -> Response:
+    registry.unpin(context.db, name)
+    context.cache.catch_up()
+    return redirect(back)

@@ -1,0 +1,11 @@
+"""Adds the pages to the application."""
+
+from fastapi import FastAPI
+
+from runcast.dashboard import assets
+from runcast.dashboard.pages import curve, imports, models, plan, reference, runs, sign_in, version, workloads
+
+
+def add_dashboard(app: FastAPI) -> None:
+    for part in (assets, sign_in, workloads, imports, curve, plan, models, version, runs, reference):
+        app.include_router(part.router, include_in_schema=False)

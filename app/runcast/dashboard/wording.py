@@ -1,0 +1,76 @@
+"""Numbers and messages as the pages show them. What the command line also says is in runcast.notation.phrases."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from markupsafe import Markup, escape
+
+from runcast.notation import phrases
+from runcast.notation.durations import format_duration, format_interval
+
+MISSING = "–"
+COST_UNITS = {"price": "Cost", "core_hours": "Core-hours", "node_hours": "Node-hours"}
+
+_KINDS = {
+    "gp": "A Gaussian process on log runtime",
+    "mlr": "A regression on terms chosen stepwise",
+    "hybrid": "A simulation of the job's profile, corrected by runs",
+    "svr": "A support vector regression",
+}
+
+
+def share(fraction: float | None) -> str:
+    return MISSING if fraction is None else f"{fraction:.1%}"
+
+
+def statistic(number: float | None, digits: int = 4) -> str:
+    if number is None:
+        return MISSING
+    return f"{number:,.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:.{digits}g}"
+
+
+def p_value(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else statistic(p, 2)
+
+
+def amount(number: float | None) -> str:
+    """Money or core-hours: two decimals, and more only where those would say too little."""
+    if number is None:
+        return MISSING
+    return f"{number:,.2f}" if number >= 0.1 or number == 0 else f"{number:.2g}"
+
+
+def duration(seconds: float | None) -> str:
+    return MISSING if seconds is None else format_duration(seconds)
+
+
+def interval(span: Any) -> str:
+    """Predictions hold theirs in a dictionary, and plans in an object."""
+    return format_interval(span if isinstance(span, dict) else vars(span))
+
+
+def moment(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def address(config: Mapping[str, object], options: Mapping[str, str]) -> str:
+    """The query of a configuration's curve, keeping the options that a plan shares with it."""
+    shared = {name: options[name] for name in ("_deadline", "_version") if name in options}
+    return urlencode({name: phrases.value(value) for name, value in config.items()} | shared)
+
+
+def prose(text: str) -> Markup:
+    """Text in which backticks mark code, as in our messages and the OpenAPI document."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    **{each.__name__: each for each in (share, statistic, p_value, amount, duration, interval, moment, address, prose)},
+    **{each.__name__: each for each in (phrases.value, phrases.percent, phrases.level, phrases.count)},
+    "configuration": phrases.configuration,
+    "cost_unit": COST_UNITS.get,
+    "kind_name": lambda kind: _KINDS.get(kind, kind),
+}

@@ -1,0 +1,106 @@
+"""Compressed streams, recognised by their first bytes and unpacked a piece at a time."""
+
+import gzip
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from runcast.formats.reading import NoRuns
+
+PIECE_BYTES = 2**18
+# Spark's blocks hold 32 KB unless configured, and the Java libraries allow no more than this.
+_MAX_BLOCK_BYTES = 2**25
+_LZ4, _SNAPPY = b"LZ4Block", b"\x82SNAPPY\x00"
+_LZ4_HEADER = struct.Struct("<8sBIII")
+_LZ4_UNCOMPRESSED = 0x10
+
+
+class Damaged(NoRuns):
+    def __init__(self) -> None:
+        super().__init__("The compressed data is cut short or damaged.", "Copy the file again, whole.")
+
+
+def pieces(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(stream.read, PIECE_BYTES), b"")
+
+
+def decoder_for(start: bytes) -> Callable[[IO[bytes]], Iterator[bytes]] | None:
+    return next((decoder for magic, decoder in _DECODERS.items() if start.startswith(magic)), None)
+
+
+def is_packed(path: Path) -> bool:
+    """If so, its size says little about the work of reading it."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    return start.startswith(b"PK") or decoder_for(start) is not None
+
+
+def _gzip(stream: IO[bytes]) -> Iterator[bytes]:
+    try:
+        with gzip.GzipFile(fileobj=stream, mode="rb") as unpacked:
+            yield from iter(partial(unpacked.read, PIECE_BYTES), b"")
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise Damaged from None
+
+
+def _zstd(stream: IO[bytes]) -> Iterator[bytes]:
+    """Frame by frame, since the library's stream reader takes a cut frame for the end."""
+    import zstandard
+
+    decompressor, frame = zstandard.ZstdDecompressor(), None
+    try:
+        # A kilobyte can grow to 32 MB, so no more is fed at a time.
+        for packed in iter(partial(stream.read, 1024), b""):
+            while packed:
+                frame = frame or decompressor.decompressobj()
+                yield frame.decompress(packed)
+                packed, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+    except zstandard.ZstdError:
+        raise Damaged from None
+    if frame:
+        raise Damaged
+
+
+def _lz4_blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """lz4-java's framing, which is not the standard frame format."""
+    import cramjam
+
+    while first := stream.read(1):
+        magic, token, packed_size, size, _ = _LZ4_HEADER.unpack(first + _exactly(stream, _LZ4_HEADER.size - 1))
+        if magic != _LZ4 or size > _MAX_BLOCK_BYTES:
+            raise Damaged
+        block = _exactly(stream, packed_size)
+        try:
+            yield block if token & _LZ4_UNCOMPRESSED else bytes(cramjam.lz4.decompress_block(block, output_len=size))
+        except cramjam.DecompressionError:
+            raise Damaged from None
+
+
+def _snappy_blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """snappy-java's framing: a header of 16 bytes, which may recur, and blocks behind their lengths."""
+    import cramjam
+
+    while first := stream.read(1):
+        length = first + _exactly(stream, 3)
+        if length == _SNAPPY[:4]:
+            _exactly(stream, 12)
+            continue
+        block = _exactly(stream, int.from_bytes(length))
+        try:
+            if cramjam.snappy.decompress_raw_len(block) > _MAX_BLOCK_BYTES:
+                raise Damaged
+            yield bytes(cramjam.snappy.decompress_raw(block))
+        except cramjam.DecompressionError:
+            raise Damaged from None
+
+
+def _exactly(stream: IO[bytes], size: int) -> bytes:
+    if size > _MAX_BLOCK_BYTES or len(data := stream.read(size)) < size:
+        raise Damaged
+    return data
+
+
+_DECODERS = {b"\x1f\x8b": _gzip, b"\x28\xb5\x2f\xfd": _zstd, _LZ4: _lz4_blocks, _SNAPPY: _snappy_blocks}

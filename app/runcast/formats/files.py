@@ -1,0 +1,148 @@
+"""A file's content, unpacked within limits."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from runcast.common.errors import Invalid, TooLarge
+from runcast.formats.compression import PIECE_BYTES, decoder_for, pieces
+
+MB = 2**20
+# Real logs grow up to 40-fold. Any upload may unpack to the least figure, and none past the greatest.
+MAX_GROWTH, LEAST_ALLOWANCE, GREATEST_ALLOWANCE = 300, 64 * MB, 32_768 * MB
+# Formats other than event logs are read whole.
+MAX_WHOLE_BYTES = 256 * MB
+_HEAD_BYTES = 8192
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+class Allowance:
+    """How much an upload may unpack to."""
+
+    def __init__(self, packed_bytes: int) -> None:
+        self._left = min(max(packed_bytes * MAX_GROWTH, LEAST_ALLOWANCE), GREATEST_ALLOWANCE)
+
+    def spend(self, size: int) -> None:
+        self.check(size)
+        self._left -= size
+
+    def check(self, size: int) -> None:
+        if size > self._left:
+            raise TooLarge(
+                f"The file unpacks past the limit of {MAX_GROWTH} times its size, or {GREATEST_ALLOWANCE // MB:,} MB. "
+                "Send it unpacked, or in parts."
+            )
+
+
+@dataclass(frozen=True)
+class File:
+    """`name` is its path within an archive, and empty for an upload. A rolled log has several parts."""
+
+    name: str
+    parts: Sequence[Callable[[], IO[bytes]]]
+    allowance: Allowance
+    # What tells it from the archive's other files: its path without their common folder, and without extensions.
+    stem: str = ""
+
+    @classmethod
+    def at(cls, path: Path) -> "File":
+        return cls("", [lambda: path.open("rb")], Allowance(path.stat().st_size))
+
+    @classmethod
+    def of(cls, content: bytes) -> "File":
+        return cls("", [lambda: io.BytesIO(content)], Allowance(len(content)))
+
+    @property
+    def label(self) -> str:
+        """To start a message with."""
+        return f"{self.name}: " if self.name else ""
+
+    @cached_property
+    def head(self) -> bytes:
+        with self.open(counted=False) as stream:
+            return stream.read(_HEAD_BYTES)
+
+    @cached_property
+    def opening(self) -> str:
+        """The first few thousand characters, to recognise the format by."""
+        return self.head.decode(json.detect_encoding(self.head), "replace").lstrip()
+
+    def open(self, counted: bool = True) -> io.BufferedReader:
+        return io.BufferedReader(_Stream(self._pieces(counted)), PIECE_BYTES)
+
+    def content(self) -> bytes:
+        content = io.BytesIO()
+        for piece in self._pieces(counted=True):
+            content.write(piece)
+            check_whole_size(content.tell())
+        return content.getvalue()
+
+    def text(self) -> str:
+        content = self.content()
+        try:
+            return content.decode(json.detect_encoding(content))
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise Invalid(f"Line {line} is not UTF-8 text. Save the file as CSV UTF-8, JSON or xlsx.") from None
+
+    def _pieces(self, counted: bool) -> Generator[bytes, None, None]:
+        for open_part in self.parts:
+            with open_part() as stream:
+                decoder = decoder_for(stream.read(8)) or pieces
+                stream.seek(0)
+                unpacked = 0
+                for piece in decoder(stream):
+                    # Held to its limit from the start, a file that grows too much is refused without reading it all.
+                    Allowance(stream.tell()).check(unpacked := unpacked + len(piece))
+                    self.allowance.spend(len(piece) if counted else 0)
+                    yield piece
+
+
+def check_whole_size(size: int) -> None:
+    if size > MAX_WHOLE_BYTES:
+        raise TooLarge(f"The file holds over {MAX_WHOLE_BYTES // MB} MB, the limit for its format. Send it in parts.")
+
+
+def json_documents(text: str) -> Iterator[Any]:
+    """One document, or several in a row as in JSON Lines."""
+    decoder, position = json.JSONDecoder(), 0
+    skip_space = json.decoder.WHITESPACE.match  # type: ignore[attr-defined]
+    may_have_surrogates = _SURROGATE.search(text)
+    try:
+        while (position := skip_space(text, position).end()) < len(text):
+            document, position = decoder.raw_decode(text, position)
+            if may_have_surrogates:
+                json.dumps(document, ensure_ascii=False).encode()
+            yield document
+    except json.JSONDecodeError as error:
+        raise Invalid(
+            f"Line {error.lineno}, column {error.colno} is not valid JSON ({error.msg}). "
+            "Correct it or, if the file is cut short, copy it again."
+        ) from None
+    except UnicodeEncodeError:
+        raise Invalid("The JSON has an escape such as \\ud800, which is half of a character. Correct it.") from None
+    except (RecursionError, ValueError):
+        raise Invalid("The JSON nests too deeply or has too long a number. Save it as a flat list of runs.") from None
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, pieces: Generator[bytes, None, None]) -> None:
+        self._pieces, self._rest = pieces, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(filter(None, self._pieces), b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+    def close(self) -> None:
+        self._pieces.close()
+        super().close()

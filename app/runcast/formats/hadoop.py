@@ -1,0 +1,131 @@
+"""Hadoop MapReduce job histories (.jhist): a line that names the encoding, a line of Avro schema, then events."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import orjson
+
+from runcast.common.errors import RuncastError
+from runcast.formats.files import MB, File
+from runcast.formats.jobs import Fact, LogFormat, LoggedJob, from_epoch_ms
+from runcast.formats.reading import NoRuns, Remarks
+from runcast.formats.timelines import busy_time, in_launch_order_s, peak
+from runcast.simulation.profile import Profile, Stage
+
+_MAX_LINE_BYTES = 16 * MB
+_MAX_BLANK_LINES = 100
+_INPUT_COUNTER = ("FileInputFormatCounter", "BYTES_READ")
+_FILE_SYSTEMS = ("HDFS", "S3", "S3A", "S3N", "GS", "ABFS", "ABFSS", "WASB", "WASBS", "VIEWFS")
+_CUT_SHORT = "The Hadoop job history is cut short or damaged."
+
+
+@dataclass
+class _History:
+    # The latest event of each kind that concerns the whole job.
+    job: dict[str, Any] = field(default_factory=dict)
+    starts: dict[str, int] = field(default_factory=dict)
+    # Start and end of each task's last successful attempt.
+    maps: dict[str, tuple[int, int]] = field(default_factory=dict)
+    reduces: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    def add(self, kind: str, event: dict[str, Any]) -> None:
+        if kind.startswith("JOB_"):
+            self.job[kind] = event
+        elif kind in ("MAP_ATTEMPT_STARTED", "REDUCE_ATTEMPT_STARTED"):
+            self.starts[event["attemptId"]] = event["startTime"]
+        elif kind in ("MAP_ATTEMPT_FINISHED", "REDUCE_ATTEMPT_FINISHED"):
+            tasks = self.maps if kind.startswith("MAP") else self.reduces
+            tasks[event["taskid"]] = self.starts.pop(event["attemptId"]), event["finishTime"]
+
+
+def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
+    history = _History()
+    with file.open() as stream:
+        is_binary, schema = b"Binary" in stream.readline(100), stream.readline(MB)
+        for kind, event in _binary_events(stream, schema) if is_binary else _json_events(stream):
+            history.add(kind, event)
+    if not (submitted := history.job.get("JOB_SUBMITTED")):
+        raise NoRuns(_CUT_SHORT, "Copy it again, whole.")
+    job = LoggedJob(str(submitted["jobid"]), {"name": str(submitted["jobName"]), "user": str(submitted["userName"])})
+    if history.job.keys() & {"JOB_FAILED", "JOB_KILLED", "JOB_ERROR"}:
+        job.unusable = "The Hadoop job failed or was killed."
+    elif "JOB_FINISHED" not in history.job:
+        job.unusable = "The Hadoop job history has no end: the job is running, or the file is cut short."
+    else:
+        _measure(history, job)
+    yield job
+
+
+def _json_events(stream: io.BufferedReader) -> Iterator[tuple[str, dict[str, Any]]]:
+    blank_lines = 0
+    while (line := stream.readline(_MAX_LINE_BYTES)) and blank_lines < _MAX_BLANK_LINES:
+        blank_lines = blank_lines + 1 if line.isspace() else 0
+        if not blank_lines:
+            try:
+                record = orjson.loads(line)
+            except orjson.JSONDecodeError:
+                raise NoRuns(_CUT_SHORT, "Copy it again, whole.") from None
+            # Avro's JSON wraps a union's value in its type's name.
+            (event,) = record["event"].values()
+            yield record["type"], event
+
+
+def _binary_events(stream: io.BufferedReader, schema: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
+    import fastavro
+
+    try:
+        parsed = fastavro.parse_schema(orjson.loads(schema))
+        while stream.peek(1):
+            record: Any = fastavro.schemaless_reader(stream, parsed, None)
+            yield record["type"], record["event"]
+    except RuncastError:
+        raise
+    except Exception:
+        # The library names no error for bad data, and raises many.
+        raise NoRuns(_CUT_SHORT, "Copy it again, whole.") from None
+
+
+def _measure(history: _History, job: LoggedJob) -> None:
+    finished = history.job["JOB_FINISHED"]
+    job.runtime_s = (finished["finishTime"] - history.job["JOB_INITED"]["launchTime"]) / 1000
+    job.finished_at = from_epoch_ms(finished["finishTime"])
+    if size := _input_bytes(finished["totalCounters"]):
+        job.facts["input"] = float(size)
+    maps, reduces = (np.array(list(tasks.values()), float).reshape(-1, 2) for tasks in (history.maps, history.reduces))
+    # Reducers start early, and wait for the last map.
+    reduces = np.maximum(reduces, maps[:, 1].max(initial=0))
+    stages = [
+        Stage(name=name, tasks=len(tasks), after=after, durations_s=in_launch_order_s(*tasks.T))
+        for name, tasks, after in (("map", maps, []), ("reduce", reduces, ["map"] if len(maps) else []))
+        if len(tasks)
+    ]
+    if stages:
+        starts_ms, ends_ms = np.concatenate((maps, reduces)).T
+        job.facts["slots"] = slots = max(peak(starts_ms, ends_ms), 1.0)
+        idle_s = round(max(job.runtime_s - busy_time(starts_ms, ends_ms) / 1000, 0), 3)
+        job.profile = Profile(slots=slots, overhead_s=idle_s, stages=stages)
+
+
+def _input_bytes(counters: dict[str, Any]) -> int:
+    """What the input format read or, if it does not count, what was read from shared file systems."""
+    counts = {
+        (group["name"].rpartition(".")[2], count["name"]): count["value"]
+        for group in counters["groups"]
+        for count in group["counts"]
+    }
+    shared = sum(counts.get(("FileSystemCounter", f"{scheme}_BYTES_READ"), 0) for scheme in _FILE_SYSTEMS)
+    return int(counts.get(_INPUT_COUNTER) or shared)
+
+
+HADOOP = LogFormat(
+    lambda file: file.head.startswith((b"Avro-Json", b"Avro-Binary")),
+    _read,
+    {
+        "slots": Fact("cores", "the most tasks that ran at once, as the file has no cluster size", "stand-in"),
+        "input": Fact("size", "bytes read"),
+        "user": Fact("category", "who ran it", "never"),
+    },
+)

@@ -1,0 +1,60 @@
+"""Jobs as the logs of engines and schedulers describe them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from runcast.common.errors import quote
+from runcast.formats.files import File
+from runcast.formats.reading import Remarks
+from runcast.formats.run import RunStatus
+from runcast.modeling.dimensions import Role, Value
+from runcast.simulation.profile import Profile
+
+SUPERSEDED = "A later attempt of the application exists, so this one did not succeed."
+
+
+@dataclass(slots=True)
+class LoggedJob:
+    """`facts` has its `name`, and whatever else the log gives: cores and memory as totals over the whole job."""
+
+    id: str | None
+    facts: dict[str, Value]
+    runtime_s: float = 0
+    status: RunStatus = "succeeded"
+    finished_at: datetime | None = None
+    profile: Profile | None = None
+    # Why it is no run, if it is none.
+    unusable: str | None = None
+    warnings: Sequence[str] = ()
+    # The application's id, and which try this was.
+    attempt: tuple[str, int] | None = None
+    file: str = ""
+
+    @property
+    def place(self) -> str:
+        if self.id and self.id in self.file:
+            return self.file
+        return ": ".join(filter(None, (self.file, f"Job {self.id or quote(self.facts['name'])}")))
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something that a format can give as a dimension."""
+
+    role: Role
+    meaning: str
+    # When a new workload takes it unasked. A "mix" is of applications; a "stand-in" yields to any cluster size given.
+    taken: Literal["always", "never", "mix", "stand-in"] = "always"
+
+
+@dataclass(frozen=True)
+class LogFormat:
+    recognises: Callable[[File], bool]
+    read: Callable[[File, Remarks], Iterator[LoggedJob]]
+    facts: Mapping[str, Fact] = field(default_factory=dict)
+
+
+def from_epoch_ms(milliseconds: float) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)

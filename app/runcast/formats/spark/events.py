@@ -1,0 +1,69 @@
+"""The events of a log, a line at a time, parsing no more of each than is needed."""
+
+import io
+import re
+from collections.abc import Container, Iterator
+from typing import Any
+
+import orjson
+
+from runcast.common.errors import TooLarge
+from runcast.formats.files import MB
+from runcast.formats.reading import NoRuns
+
+# Longer events, such as some SQL plans, are skipped unread, or refused if they are needed.
+MAX_EVENT_BYTES = 16 * MB
+_MAX_ODD_LINES = 1000
+_EVENT = re.compile(rb'[\s\xef\xbb\xbf]{0,8}\{\s?"Event": ?"([^"]{1,200})"')
+_TASK_END = b"SparkListenerTaskEnd"
+_INPUT_BYTES = re.compile(rb'"Input Metrics":\{[^{}]*?"Bytes Read":(\d+)')
+
+
+def is_event(start: bytes) -> bool:
+    return _EVENT.match(start) is not None and (b'"SparkListener' in start or b'"DBCEventLogging' in start)
+
+
+def read_events(stream: io.BufferedReader, wanted: Container[bytes]) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    odd_lines = 0
+    while line := stream.readline(MAX_EVENT_BYTES):
+        if not (start := _EVENT.match(line)):
+            odd_lines += 1
+            if odd_lines > _MAX_ODD_LINES or len(line) == MAX_EVENT_BYTES:
+                raise NoRuns("The Spark log has many lines that are no events.", "Copy it again, whole.")
+            if line.strip():
+                event = _parse(line)
+                if (name := event["Event"].encode()) in wanted:
+                    yield name, event
+        elif len(line) == MAX_EVENT_BYTES:
+            _skip_long_event(stream, line, is_wanted=start[1] in wanted)
+        elif (name := start[1]) in wanted:
+            yield name, _parse_task_end(line) if name == _TASK_END else _parse(line)
+
+
+def _skip_long_event(stream: io.BufferedReader, line: bytes, is_wanted: bool) -> None:
+    if is_wanted:
+        raise TooLarge(f"An event of the Spark log is over the limit of {MAX_EVENT_BYTES // MB} MB.")
+    while line and not line.endswith(b"\n"):
+        line = stream.readline(MB)
+
+
+def _parse(line: bytes) -> Any:
+    try:
+        return orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError:
+        if line.endswith(b"\n"):
+            raise NoRuns("The Spark log has a damaged line.", "Copy it again, whole.") from None
+        raise NoRuns(
+            "The Spark log is cut short, within a line.", "Import it once the application has ended."
+        ) from None
+
+
+def _parse_task_end(line: bytes) -> Any:
+    """Nine tenths of this event are accumulators and metrics, of which one number is needed."""
+    cut = line.find(b',"Accumulables":[', line.find(b'"Finish Time":'))
+    if cut < 0 or not line.endswith((b"}\n", b"}\r\n")):
+        return _parse(line)
+    event = _parse(line[:cut] + b"}}")
+    if (metrics := line.rfind(b'"Input Metrics":')) > 0 and (read := _INPUT_BYTES.match(line, metrics)):
+        event["Task Metrics"] = {"Input Metrics": {"Bytes Read": int(read[1])}}
+    return event

@@ -1,0 +1,90 @@
+"""A Spark application as a job."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from runcast.formats.files import File
+from runcast.formats.jobs import Fact, LogFormat, LoggedJob, from_epoch_ms
+from runcast.formats.reading import NoRuns, Remarks
+from runcast.formats.spark.application import Application
+from runcast.formats.spark.cluster import describe_cluster
+from runcast.formats.spark.events import is_event
+from runcast.formats.spark.profile import build_profile, why_incomplete
+from runcast.formats.timelines import busy_spans, busy_time, peak
+
+_UNFINISHED = "The Spark log has no end event: the application is running, was killed, or the file is cut short."
+# A job that starts up for a minute is common. One that also waits for most of its time is a session.
+_IDLE_SHARE, _IDLE_S = 0.5, 60
+
+
+def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
+    if file.name.endswith(".inprogress"):
+        raise NoRuns(_UNFINISHED)
+    application = Application.read(file)
+    if not (start := application.start):
+        raise NoRuns(
+            "The Spark log has no start event, so it is a later part of a rolled log.", "Send its whole folder."
+        )
+    job = LoggedJob(
+        str(start.get("App ID") or "") or None, {"name": str(start["App Name"]), "user": str(start.get("User", ""))}
+    )
+    if job.id and (attempt := str(start.get("App Attempt ID"))).isdecimal():
+        job.id, job.attempt = f"{job.id}_{attempt}", (job.id, int(attempt))
+    job.unusable = _why_unusable(application)
+    if application.end and not job.unusable:
+        job.runtime_s = (application.end["Timestamp"] - start["Timestamp"]) / 1000
+        job.finished_at = from_epoch_ms(application.end["Timestamp"])
+        measure(application, job)
+    yield job
+
+
+def _why_unusable(application: Application) -> str | None:
+    if application.end is None:
+        return _UNFINISHED
+    if application.end.get("ExitCode") or set(application.results.values()) - {"JobSucceeded", None}:
+        return "The Spark application failed, or one of its jobs did."
+    if not application.results:
+        return "The Spark application ran no job, or its log was compacted."
+    if application.results[max(application.results)] is None:
+        return "The Spark application was stopped while a job was running."
+    return None
+
+
+def measure(application: Application, job: LoggedJob) -> None:
+    """Gives the job its dimensions and its profile."""
+    times_ms = [tasks.times_ms() for tasks in application.tasks.values() if tasks]
+    if not times_ms:
+        job.warnings = ["The log has no task, so the run has no profile."]
+        return
+    starts_ms, ends_ms = np.hstack([busy_spans(*times) for times in times_ms])
+    cluster = describe_cluster(application, starts_ms, ends_ms)
+    job.facts |= cluster.facts
+    if why := why_incomplete(application):
+        job.warnings = [f"{why}, so the run has no profile and no input size."]
+        return
+    if bytes_read := sum(tasks.bytes_read for tasks in application.tasks.values()):
+        job.facts["input"] = float(bytes_read)
+    idle_s = round(max(job.runtime_s - busy_time(starts_ms, ends_ms) / 1000, 0), 3)
+    job.profile = build_profile(application, cluster.slots or max(peak(*np.hstack(times_ms)), 1), idle_s)
+    if job.profile is None:
+        job.warnings = ["It has more stages or tasks than a profile may, so the run has none."]
+    elif idle_s > max(_IDLE_SHARE * job.runtime_s, _IDLE_S):
+        job.warnings = [
+            f"It was mostly idle: tasks ran for {job.runtime_s - idle_s:.0f} of its {job.runtime_s:.0f} s. "
+            "If it was an interactive session, exclude the run."
+        ]
+
+
+SPARK = LogFormat(
+    lambda file: is_event(file.head[:300]),
+    _read,
+    {
+        "executors": Fact("nodes", "executors, weighted by time if their number changed"),
+        "cores": Fact("cores", "cores per node"),
+        "memory_gb": Fact("memory", "spark.executor.memory per node, in GB"),
+        "input": Fact("size", "bytes read"),
+        "hosts": Fact("nodes", "hosts that ran executors", "never"),
+        "user": Fact("category", "who ran it", "never"),
+    },
+)

@@ -1,0 +1,56 @@
+"""An application's stages as a job profile."""
+
+from typing import Any
+
+import numpy as np
+
+from runcast.formats.spark.application import Application, StageKey
+from runcast.formats.spark.tasks import Tasks
+from runcast.formats.timelines import in_launch_order_s
+from runcast.simulation.profile import MAX_LINKS, MAX_STAGES, MAX_TASKS, Profile, Stage
+
+# Past this, the largest stages keep only their mean and their longest task.
+MAX_DURATIONS = 200_000
+
+
+def why_incomplete(application: Application) -> str | None:
+    jobs = application.results
+    if None in jobs.values() or len(jobs) <= max(jobs) or not application.stages:
+        return "The log lacks the events of some jobs, as a compacted one does"
+    ran = ((len(application.tasks[key]), stage) for key, stage in application.stages.items())
+    if any(count < stage.planned_tasks and not stage.failed for count, stage in ran):
+        return "The log lacks the events of some tasks, as when Spark drops events"
+    return None
+
+
+def build_profile(application: Application, slots: float, overhead_s: float) -> Profile | None:
+    """None if it would be past the simulator's limits."""
+    counts = np.sort([len(application.tasks[key]) for key in application.stages])
+    if counts.sum() > MAX_TASKS or np.count_nonzero(counts) > MAX_STAGES:
+        return None
+    least_summarised = counts[counts.cumsum() > MAX_DURATIONS].min(initial=MAX_TASKS + 1)
+    stages, links = [], 0
+    # A stage without a successful task is left out, and passes on what it came after.
+    standing_for: dict[StageKey, set[StageKey]] = {}
+    for key, stage in application.stages.items():
+        tasks, after = application.tasks[key], {kept for parent in stage.after for kept in standing_for[parent]}
+        standing_for[key] = {key} if tasks else after
+        if (links := links + len(after)) > MAX_LINKS:
+            return None
+        if tasks:
+            durations = _durations(tasks, len(tasks) >= least_summarised)
+            stages.append(Stage(name=_name(key), tasks=len(tasks), after=list(map(_name, sorted(after))), **durations))
+    return Profile(slots=slots, overhead_s=overhead_s, stages=stages) if stages else None
+
+
+def _durations(tasks: Tasks, summarised: bool) -> dict[str, Any]:
+    starts_ms, ends_ms = tasks.times_ms()
+    if not summarised:
+        return {"durations_s": in_launch_order_s(starts_ms, ends_ms)}
+    durations_ms = ends_ms - starts_ms
+    return {"mean_s": float(durations_ms.mean()) / 1000, "max_s": float(durations_ms.max()) / 1000}
+
+
+def _name(key: StageKey) -> str:
+    # Spark's own names for stages hold users' paths and queries.
+    return f"stage {key[0]}" + (f", retry {key[1]}" if key[1] else "")

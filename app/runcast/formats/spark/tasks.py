@@ -1,0 +1,37 @@
+"""The successful tasks of one attempt at a stage."""
+
+from array import array
+
+import numpy as np
+
+from runcast.common.arrays import Floats
+
+
+class Tasks:
+    """Packed, so that a million take 17 MB."""
+
+    __slots__ = ("_has_succeeded", "_times_ms", "bytes_read")
+
+    def __init__(self) -> None:
+        self._has_succeeded, self._times_ms, self.bytes_read = bytearray(), array("d"), 0
+
+    def __len__(self) -> int:
+        return len(self._times_ms) // 2
+
+    @property
+    def indexes(self) -> int:
+        """How many tasks it has room for."""
+        return len(self._has_succeeded)
+
+    def add(self, index: int, launch_ms: float, finish_ms: float, bytes_read: int) -> None:
+        """Of a task's speculative twins and its reruns, the first to succeed counts."""
+        if index >= len(self._has_succeeded):
+            self._has_succeeded.extend(bytes(index + 1 - len(self._has_succeeded)))
+        if not self._has_succeeded[index]:
+            self._has_succeeded[index] = True
+            self._times_ms.extend((launch_ms, max(launch_ms, finish_ms)))
+            self.bytes_read += bytes_read
+
+    def times_ms(self) -> Floats:
+        """(2, tasks): launches and finishes."""
+        return np.frombuffer(self._times_ms).reshape(-1, 2).T

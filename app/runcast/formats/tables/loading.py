@@ -1,0 +1,16 @@
+"""A table from a file of any tabular format."""
+
+from collections.abc import Callable
+
+from runcast.formats.files import File
+from runcast.formats.tables.delimited import read_delimited
+from runcast.formats.tables.records import is_json, read_records
+from runcast.formats.tables.table import Table
+from runcast.formats.tables.workbook import is_workbook, read_workbook
+
+
+def load_table(file: File, sheet: str | None = None, is_wanted: Callable[[Table], bool] = lambda _: True) -> Table:
+    """`is_wanted` tells the sheet with the data from a workbook's other sheets."""
+    if is_workbook(file):
+        return read_workbook(file, sheet, is_wanted)
+    return read_records(file) if is_json(file) else read_delimited(file)

@@ -1,0 +1,82 @@
+"""What a column holds, judged by its title and its cells."""
+
+import re
+from collections.abc import Sequence
+
+from runcast.formats.tables.moments import looks_like_moment
+from runcast.formats.tables.table import Cell, tidy
+from runcast.formats.tables.titles import Title
+from runcast.formats.tables.units import SECONDS
+from runcast.modeling.dimensions import RESERVED_NAMES
+from runcast.modeling.roles import guess_roles
+
+
+def _keys(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# Titles by their keys, the most telling first.
+RUNTIME = (
+    _keys("runtime"),
+    _keys(
+        "duration elapsed elapsedtime walltime wallclock wallclocktime executiontime exectime completiontime compltime "
+        "totaltime totalruntime jobruntime jobduration jobtime runningtime runduration timetaken makespan laufzeit"
+    ),
+    _keys("time took real seconds secs milliseconds ms minutes hours"),
+)
+FINISH = _keys("finishedat finished finishtime finish endtime endedat ended end enddate completedat completed")
+START = _keys("startedat started starttime start startdate")
+DATE = _keys("date datetime timestamp rundate createdat")
+APPLICATION = _keys("application applicationname app appname job jobname workload benchmark program query name command")
+UNIT = _keys("unit units timeunit runtimeunit durationunit")
+# The fields of a run besides its runtime, its status and its configuration.
+RUN_FIELDS = {
+    "id": _keys("id runid jobid appid applicationid uuid"),
+    "finished_at": (*FINISH, *START, *DATE),
+    "failure_reason": _keys("failurereason"),
+    "excluded": _keys("excluded"),
+    "exclusion_reason": _keys("exclusionreason"),
+    "profile": _keys("profile"),
+}
+
+_COUNTING_WORDS = frozenset(_keys("run number trial rep repeat repetition attempt index row no nr seed"))
+_NOTE_WORDS = frozenset(_keys("note notes comment comments remark remarks description message url link log"))
+# As a title's first word, and as its last.
+_RESULT_QUALIFIERS = frozenset(_keys("avg average mean median std stdev stddev peak used predicted measured"))
+_RESULT_NOUNS = _RESULT_QUALIFIERS | frozenset(
+    _keys(
+        "time runtime duration elapsed latency usage utilization cost price throughput speedup efficiency accuracy "
+        "score result error errors rss status"
+    )
+)
+_SETTING_WORDS = frozenset(_keys("timeout limit interval window period delay step requested budget zone"))
+_ROWS_TO_TELL_AN_ID = 20
+
+
+def why_no_dimension(title: Title, cells: Sequence[Cell], keys: frozenset[str]) -> str | None:
+    """Why a column that nobody spoke for is left out. `keys` are those of all the table's titles."""
+    first = next(filter(None, map(tidy, cells)), "")
+    if not first:
+        return "empty"
+    is_number = first[0].isdigit()
+    if not title.words or title.words[0] == "unnamed" or (is_number and set(title.words) <= _COUNTING_WORDS):
+        return "a counter"
+    if title.words[-1] in _NOTE_WORDS:
+        return "a note"
+    if looks_like_moment(first) or title.words[-1] in ("date", "timestamp") or title.key in (*FINISH, *START):
+        return "a date"
+    if _is_result(title, keys):
+        return "a result of the run"
+    is_name = first[0].isalpha() and guess_roles([{title.name: "label"}])[title.name] == "category"
+    may_be_id = title.words[-1] == "id" or (is_name and len(cells) >= _ROWS_TO_TELL_AN_ID)
+    return "an id" if title.key in RUN_FIELDS["id"] or (may_be_id and len(set(cells)) == len(cells) > 1) else None
+
+
+def _is_result(title: Title, keys: frozenset[str]) -> bool:
+    # `Mmax` is a statistic beside `Mavg`, while `max_iterations` is a setting.
+    statistic = re.fullmatch("(.*)(avg|max|min)", title.full_key)
+    if title.name in RESERVED_NAMES or (statistic and f"{statistic[1]}avg" in keys):
+        return True
+    is_time = title.unit in SECONDS and title.unit not in ("m", "d", "h", "min")
+    sounds_so = is_time or title.words[0] in _RESULT_QUALIFIERS or title.words[-1] in _RESULT_NOUNS
+    return sounds_so and not set(title.words) & _SETTING_WORDS

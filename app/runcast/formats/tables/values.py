@@ -1,0 +1,123 @@
+"""A column's cells as the values of a dimension."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from runcast.common.errors import Invalid, quote
+from runcast.formats.csv_writing import unguard
+from runcast.formats.options import DecimalMark
+from runcast.formats.tables.numbers import plain_text, read_cells, read_numbers, split_quantity
+from runcast.formats.tables.table import MISSING, Cell, Table, tidy
+from runcast.formats.tables.titles import Title
+from runcast.formats.tables.units import BYTES, MEMORY_BYTES, SECONDS
+from runcast.modeling.dimensions import LABEL_ROLES, Role, Value
+from runcast.modeling.roles import guess_roles
+
+_SAMPLE = 200
+_COUNTED: tuple[Role, ...] = ("nodes", "cores", "memory")
+
+
+@dataclass(frozen=True)
+class Values:
+    # None where the cell is empty.
+    values: Sequence[Value | None]
+    role: Role
+    # The unit that the values were put in, if the dimension's name does not give it.
+    unit: str | None = None
+
+
+def read_dimension(
+    table: Table, column: int, name: str, role: Role | None, mark: DecimalMark | None, is_export: bool
+) -> Values:
+    """`role` is the workload's, and None for a new workload."""
+    title = Title.of(table.header[column])
+    if is_export:
+        return _read_exported(table, column, name, role, mark)
+    if role is None:
+        role = _guess_role(name, title, 1.0)
+        if not _holds_numbers(table.columns[column], title, role):
+            role = _guess_role(name, title, "label")
+    if role in LABEL_ROLES:
+        return Values(read_cells(table, column, _label), role)
+    shown = _units_shown(table.columns[column])
+    scale = MEMORY_BYTES if role == "memory" else BYTES if {title.unit, *shown} & BYTES.keys() else SECONDS
+    own_unit = Title.of(name).unit
+    if not {title.unit, *shown} & scale.keys():
+        # Any other unit, such as "cores" or "%", needs no converting as long as it is the only one.
+        only = min(shown - {""}, default="").removesuffix("s")
+        return Values(read_numbers(table, column, dict.fromkeys(["", only, f"{only}s"], 1.0), mark), role)
+    unit = "gb" if role == "memory" else next(unit for unit in (own_unit, title.unit, "gb", "s") if unit in scale)
+    assumed = unit if role == "size" and own_unit is None else None
+    return Values(
+        read_numbers(table, column, _factors(scale, unit, title.unit or own_unit, shown), mark), role, assumed
+    )
+
+
+def exact_text(cell: Cell) -> str | None:
+    return (unguard(cell) if isinstance(cell, str) else tidy(cell)) or None
+
+
+def dimension_name(name: str, title: Title, role: Role) -> str:
+    """For a new workload. Memory is stored in GB, so its name must not say otherwise."""
+    if not re.fullmatch(r"[a-z][\w.-]{0,63}", name, re.ASCII | re.IGNORECASE):
+        raise Invalid(
+            f"The column {quote(title.text)} needs a name of Latin letters, digits and '_' to be a dimension. "
+            "Give it one with `map`, or leave it out with `ignore`."
+        )
+    return title.stem if role == "memory" and name == title.name and title.unit not in ("gb", "gib") else name
+
+
+def _read_exported(table: Table, column: int, name: str, role: Role | None, mark: DecimalMark | None) -> Values:
+    """Its numbers are bare, and its labels exact."""
+    if role is None:
+        quantities = (split_quantity(plain_text(cell)) for cell in set(table.columns[column]))
+        is_number = all(quantity and not quantity[1] for quantity in quantities)
+        role = guess_roles([{name: 1.0 if is_number else "label"}])[name]
+    is_label = role in LABEL_ROLES
+    return Values(read_cells(table, column, exact_text) if is_label else read_numbers(table, column, None, mark), role)
+
+
+def _factors(scale: Mapping[str, float], unit: str, bare_unit: str | None, shown: set[str]) -> dict[str, float]:
+    factors = {spelling: size / scale[unit] for spelling, size in scale.items()}
+    if bare_unit in factors:
+        factors[""] = factors[bare_unit]
+    elif scale is MEMORY_BYTES or shown <= {"", unit}:
+        factors[""] = 1
+    return factors
+
+
+def _guess_role(name: str, title: Title, example: Value) -> Role:
+    # The title still has the word breaks of `nCores`, and the stem lacks a unit that would hide `memory_mb`.
+    spellings = [name, "_".join(title.words)] if name == title.name else [name]
+    roles = [guess_roles([{spelling: example}])[spelling] for spelling in spellings]
+    return next((role for role in roles if role not in ("parameter", "category")), roles[0])
+
+
+def _holds_numbers(cells: Sequence[Cell], title: Title, role: Role) -> bool:
+    """Most cells decide, so that one mistyped number is reported and does not turn the column into labels."""
+    texts = [text for text in map(plain_text, list(dict.fromkeys(cells))[:_SAMPLE]) if text not in MISSING]
+    if role not in _COUNTED and _are_codes(texts, title, role):
+        return False
+    known = {"", "%"} | BYTES.keys() | (MEMORY_BYTES.keys() if role == "memory" else SECONDS.keys() - {"m", "d"})
+    quantities = [(text, quantity[1]) for text in texts if (quantity := split_quantity(text))]
+    count = sum(unit in known or f" {unit}" in text for text, unit in quantities)
+    return count > 0 and (role in _COUNTED or count * 2 >= len(texts))
+
+
+def _are_codes(texts: Sequence[str], title: Title, role: Role) -> bool:
+    """As numbers, 007 would lose its zeros, and versions 3.1 and 3.10 would be one."""
+    has_twins = any(re.fullmatch(r"[1-9]\d*\.[1-9]", text) and f"{text}0" in texts for text in texts)
+    has_zeros = any(re.fullmatch(r"0\d+", text) for text in texts)
+    return bool({"version", "release"} & set(title.words)) or (role == "parameter" and (has_twins or has_zeros))
+
+
+def _units_shown(cells: Sequence[Cell]) -> set[str]:
+    lettered = (cell for cell in set(cells) if isinstance(cell, str) and not cell[-1:].isdigit())
+    return {quantity[1] for cell in lettered if (quantity := split_quantity(plain_text(cell)))}
+
+
+def _label(cell: Cell) -> str | None:
+    text = unguard(tidy(cell))
+    # A spreadsheet writes TRUE, Python True and JSON true.
+    return text.lower() if text.lower() in ("true", "false") else text or None

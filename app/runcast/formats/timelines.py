@@ -1,0 +1,33 @@
+"""What the start and end times of tasks say about a job."""
+
+import numpy as np
+
+from runcast.common.arrays import Floats
+
+
+def busy_spans(starts: Floats, ends: Floats) -> tuple[Floats, Floats]:
+    """The starts and ends of the stretches in which at least one task runs."""
+    order = np.argsort(starts)
+    starts, reach = starts[order], np.maximum.accumulate(ends[order])
+    gaps = np.flatnonzero(starts[1:] > reach[:-1])
+    return starts[np.append(0, gaps + 1)], reach[np.append(gaps, -1)]
+
+
+def busy_time(starts: Floats, ends: Floats) -> float:
+    """Not the sum, as tasks overlap."""
+    firsts, lasts = busy_spans(starts, ends)
+    return float((lasts - firsts).sum())
+
+
+def peak(starts: Floats, ends: Floats) -> float:
+    """The most at once. One that ends as another starts does not overlap it."""
+    weights = np.ones(len(starts))
+    order = np.argsort(np.concatenate((ends, starts)), kind="stable")
+    return float(np.concatenate((-weights, weights))[order].cumsum().max(initial=0))
+
+
+def in_launch_order_s(starts_ms: Floats, ends_ms: Floats) -> list[float]:
+    durations_s: list[float] = (
+        np.maximum(ends_ms - starts_ms, 0)[np.argsort(starts_ms, kind="stable")] / 1000
+    ).tolist()
+    return durations_s

@@ -1,0 +1,99 @@
+"""From an upload to its sources. A new log format is one module and one line in LOG_FORMATS."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+from runcast.common.errors import Invalid, TooLarge, quote
+from runcast.formats.archives import is_zip, members, opened_zip
+from runcast.formats.files import File
+from runcast.formats.flink import FLINK
+from runcast.formats.hadoop import HADOOP
+from runcast.formats.hyperfine import HYPERFINE
+from runcast.formats.job_source import JobSource
+from runcast.formats.jobs import LoggedJob
+from runcast.formats.options import ImportOptions
+from runcast.formats.reading import NoRuns, Remarks, Source, naming
+from runcast.formats.slurm import SLURM
+from runcast.formats.spark.log import SPARK
+from runcast.formats.tables.source import TableSource
+from runcast.formats.tables.table import MAX_ROWS
+from runcast.formats.tables.workbook import is_workbook
+
+LOG_FORMATS = {"spark": SPARK, "hadoop": HADOOP, "flink": FLINK, "slurm": SLURM, "hyperfine": HYPERFINE}
+
+_MAX_NESTING = 2
+_TABLE_NAME = re.compile(r"\.(csv|tsv|tab|json|jsonl|ndjson|xlsx|xlsm)(\.gz|\.zstd?)?$", re.IGNORECASE)
+# What a log that lacks a field, or has one of another type, raises in its reader.
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
+
+def read_upload(path: Path, options: ImportOptions, remarks: Remarks) -> list[Source]:
+    upload = _Upload(options, remarks)
+    upload.add(File.at(path), nesting=0)
+    logs = [JobSource(jobs, LOG_FORMATS[name].facts, remarks) for name, jobs in upload.jobs.items()]
+    return [source for source in (*upload.tables, *logs) if len(source)]
+
+
+class _Upload:
+    def __init__(self, options: ImportOptions, remarks: Remarks) -> None:
+        self._options, self._remarks = options, remarks
+        self._entries = 0
+        self.tables: list[Source] = []
+        self.jobs: dict[str, list[LoggedJob]] = {}
+
+    def add(self, file: File, nesting: int) -> None:
+        try:
+            if is_zip(file) and not is_workbook(file):
+                self._add_archive(file, nesting)
+            else:
+                with naming(file.label):
+                    self._add_file(file)
+        except NoRuns as nothing:
+            if not file.name:
+                raise
+            self._remarks.leave_out(nothing.reason, file.name)
+        if self._entries > MAX_ROWS:
+            raise TooLarge(f"The upload holds over {MAX_ROWS:,} rows and jobs, which is the limit. Send it in parts.")
+
+    def _add_archive(self, file: File, nesting: int) -> None:
+        if nesting >= _MAX_NESTING:
+            raise Invalid(f"{file.label}Zips are read only {_MAX_NESTING} deep. Unpack this one.")
+        with opened_zip(file) as archive:
+            for member in members(archive, file):
+                self.add(member, nesting + 1)
+
+    def _add_file(self, file: File) -> None:
+        stated = self._options.format
+        name = next((name for name, kind in LOG_FORMATS.items() if kind.recognises(file)), None)
+        # A pipe-separated sacct export can be read as a plain table, but no other log can.
+        if stated and name != stated and (stated in LOG_FORMATS or name not in (None, "slurm")):
+            raise NoRuns(f"The file is not in the format {stated!r}.", "Leave `format` out to have it recognised.")
+        if name and stated in (None, name):
+            self.jobs.setdefault(name, []).extend(self._read_log(file, name))
+        elif "/" in file.name and not _TABLE_NAME.search(file.name):
+            raise NoRuns("The file is no log that Runcast reads, and its name does not end as a table's does.")
+        else:
+            self._add_table(file)
+
+    def _add_table(self, file: File) -> None:
+        try:
+            self.tables.append(TableSource(file, self._options, self._remarks))
+            self._entries += len(self.tables[-1])
+        except Invalid as error:
+            if isinstance(error, NoRuns) or not file.name or _TABLE_NAME.search(file.name):
+                raise
+            raise NoRuns(f"The file is no log that Runcast reads, nor a table. {error.detail}") from None
+
+    def _read_log(self, file: File, name: str) -> list[LoggedJob]:
+        try:
+            jobs = list(islice(LOG_FORMATS[name].read(file, self._remarks), MAX_ROWS + 1))
+        except _MALFORMED as error:
+            raise NoRuns(
+                f"The file starts as the format {name!r} does, but is damaged or incomplete.",
+                f"Copy it again, whole. ({type(error).__name__}: {quote(str(error))})",
+            ) from None
+        for job in jobs if file.name else ():
+            job.file, job.facts["file"] = file.name, file.stem
+        self._entries += len(jobs)
+        return jobs

@@ -1,0 +1,108 @@
+"""The runs that a model is fitted on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runcast.common.arrays import Floats, Ints, Mask
+from runcast.modeling.dimensions import Config, Dimensions
+from runcast.modeling.domain import Catalogue, Domain
+from runcast.modeling.points import Points
+
+
+class Run(NamedTuple):
+    config: Config
+    runtime_s: float
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """A job profile, as its JSON document, with the configuration it was taken on."""
+
+    config: Config
+    profile: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Successful runs, oldest first, over `m` distinct configurations in sorted order. Build one with `of`."""
+
+    dimensions: Dimensions
+    machines: Catalogue
+    configs: Sequence[Config]
+    config_of_run: Ints
+    runtimes_s: Floats
+    run_ids: Sequence[str]
+    # Runs that were stopped: each `runtime_s` is only a lower bound.
+    timed_out: Sequence[Run] = ()
+    # The newest profile of each profiled configuration, newest last.
+    profiles: Sequence[Profiled] = ()
+    # A profile put on the workload itself, which belongs to no run.
+    described: Profiled | None = None
+
+    @classmethod
+    def of(
+        cls, dimensions: Dimensions, runs: Sequence[Run], machines: Catalogue | None = None, **others: Any
+    ) -> "Dataset":
+        """From runs whose configurations `dimensions.check` has returned."""
+        keys = [tuple(run.config.values()) for run in runs]
+        index = {key: position for position, key in enumerate(sorted(set(keys)))}
+        return cls(
+            dimensions,
+            machines or {},
+            [dict(zip(dimensions.roles, key, strict=True)) for key in index],
+            np.array([index[key] for key in keys], dtype=np.intp),
+            np.array([run.runtime_s for run in runs], dtype=np.float64),
+            [run.id for run in runs],
+            **others,
+        )
+
+    @cached_property
+    def domain(self) -> Domain:
+        """What was measured; with no successful run, what was described or attempted."""
+        stand_ins = [run.config for run in self.timed_out] + ([self.described.config] if self.described else [])
+        return Domain.of(self.dimensions, self.machines, self.configs or stand_ins)
+
+    @cached_property
+    def points(self) -> Points:
+        return self.domain.encode(self.configs)
+
+    @cached_property
+    def counts(self) -> Ints:
+        """(m,) runs per configuration."""
+        return np.bincount(self.config_of_run, minlength=len(self.configs))
+
+    @cached_property
+    def means_s(self) -> Floats:
+        return np.bincount(self.config_of_run, self.runtimes_s, len(self.configs)) / self.counts
+
+    @cached_property
+    def medians_s(self) -> Floats:
+        ordered = self.runtimes_s[np.lexsort((self.runtimes_s, self.config_of_run))]
+        starts = np.cumsum(self.counts) - self.counts
+        medians: Floats = (ordered[starts + (self.counts - 1) // 2] + ordered[starts + self.counts // 2]) / 2
+        return medians
+
+    def only(self, kept: Mask) -> "Dataset":
+        """The configurations in `kept` (m,), with nothing left that was learnt from the others."""
+        hidden = {tuple(config.values()) for config, keep in zip(self.configs, kept, strict=True) if not keep}
+        return replace(
+            self.only_runs(kept[self.config_of_run]),
+            timed_out=[run for run in self.timed_out if tuple(run.config.values()) not in hidden],
+            profiles=[each for each in self.profiles if tuple(each.config.values()) not in hidden],
+        )
+
+    def only_runs(self, kept: Mask) -> "Dataset":
+        """The successful runs in `kept`, over the configurations that they have."""
+        configs, config_of_run = np.unique(self.config_of_run[kept], return_inverse=True)
+        return replace(
+            self,
+            configs=[self.configs[config] for config in configs.tolist()],
+            config_of_run=config_of_run,
+            runtimes_s=self.runtimes_s[kept],
+            run_ids=[self.run_ids[run] for run in np.flatnonzero(kept).tolist()],
+        )

@@ -1,0 +1,166 @@
+"""What a model was trained on: its dimensions, labels, machine sizes and measured ranges."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runcast.common.arrays import Floats, Mask
+from runcast.common.errors import Invalid, quote
+from runcast.modeling.dimensions import Config, Dimensions
+from runcast.modeling.points import RESOURCE_ROLES, UNSEEN, Points
+
+COMBINATIONS = ("total_cores", "size_per_core")
+
+
+class MachineSize(NamedTuple):
+    cores: float | None = None
+    memory_gb: float | None = None
+
+
+Catalogue = Mapping[str, MachineSize]
+
+
+@dataclass(frozen=True)
+class Domain:
+    dimensions: Dimensions
+    machines: Catalogue
+    measured_labels: Mapping[str, Sequence[str]]
+    # Lowest and highest measured value of each dimension, then of each of the COMBINATIONS; None if unknown.
+    ranges: Sequence[tuple[float, float] | None]
+
+    @classmethod
+    def of(cls, dimensions: Dimensions, machines: Catalogue, configs: Sequence[Config]) -> "Domain":
+        labels = {
+            name: sorted({str(config[name]) for config in configs})
+            for name in dimensions.roles
+            if dimensions.is_label(name)
+        }
+        unranged = cls(dimensions, machines if dimensions.named("machine") else {}, labels, ())
+        columns = (column[~np.isnan(column)] for column in _coordinates(unranged.encode(configs)).T)
+        return replace(unranged, ranges=[(float(c.min()), float(c.max())) if len(c) else None for c in columns])
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.dimensions.roles)
+
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        """Each label dimension's values: those measured, then machine types known from the catalogue alone."""
+        labels = {name: list(measured) for name, measured in self.measured_labels.items()}
+        if name := self.dimensions.named("machine"):
+            described = {label for label, size in self.machines.items() if size.cores is not None}
+            # Without a measured type of known size there is nothing to compare a new one with.
+            if described & set(labels[name]):
+                labels[name] += sorted(described - set(labels[name]))
+        return labels
+
+    def with_new_machines(self, catalogue: Catalogue) -> "Domain":
+        """Adds types catalogued since training. Those known then, or measured, keep what they had."""
+        name = self.dimensions.named("machine")
+        if name is None:
+            return self
+        new = {label: size for label, size in catalogue.items() if label not in self.measured_labels[name]}
+        return replace(self, machines={**new, **self.machines})
+
+    def row(self, config: Config, pool_unseen: bool = False) -> list[Any]:
+        """One row of `Points.values`, from a checked configuration."""
+        row: list[Any] = list(config.values())
+        for column, name, codes in self._label_codes:
+            code = codes.get(row[column], UNSEEN)
+            if code == UNSEEN and not pool_unseen:
+                raise self._unseen(name, row[column])
+            row[column] = code
+        return row
+
+    def encode(self, configs: Sequence[Config], pool_unseen: bool = False) -> Points:
+        return self.points([self.row(config, pool_unseen) for config in configs])
+
+    def points(self, rows: Floats | Sequence[Sequence[float]]) -> Points:
+        values = np.asarray(rows, dtype=np.float64).reshape(len(rows), len(self.names))
+        picker, fallback = self._resource_sources
+        if self._machine_column is None:
+            return Points(values, values.dot(picker) + fallback)
+        return Points(values, values.dot(picker) + fallback[values[:, self._machine_column].astype(np.intp)])
+
+    def outside(self, points: Points) -> Mask:
+        """(n, d + 2): whether each dimension, then each of the COMBINATIONS, lies outside what was measured."""
+        lowest, highest = self._bounds
+        coordinates = _coordinates(points)
+        return (coordinates < lowest) | (coordinates > highest)
+
+    def extrapolated(self, points: Points) -> list[list[str]]:
+        """For each point, the dimensions outside what was measured or, if none is, the combinations."""
+        outside = self.outside(points)
+        return [self._names_outside(row) if True in row else [] for row in outside.tolist()]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "roles": self.dimensions.roles,
+            "defaults": self.dimensions.defaults,
+            "machines": {name: size._asdict() for name, size in self.machines.items()},
+            "labels": self.measured_labels,
+            "ranges": self.ranges,
+        }
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Domain":
+        machines = {name: MachineSize(**size) for name, size in document["machines"].items()}
+        dimensions = Dimensions(document["roles"], document["defaults"])
+        return cls(dimensions, machines, document["labels"], document["ranges"])
+
+    def _names_outside(self, row: list[bool]) -> list[str]:
+        dimensions = [name for name, flag in zip(self.names, row, strict=False) if flag]
+        return dimensions or [name for name, flag in zip(COMBINATIONS, row[-2:], strict=True) if flag]
+
+    def _unseen(self, name: str, label: str) -> Invalid:
+        measured = self.measured_labels[name]
+        shown = ", ".join(map(quote, measured[:10])) + (", ..." if len(measured) > 10 else "")
+        catalogue = ", catalogue its cores and memory" if self.dimensions.roles[name] == "machine" else ""
+        return Invalid(
+            f"{name!r} was never measured at {quote(label)} (measured: {shown}). "
+            f"Measure it{catalogue}, or ask with _unseen=pool for a wider answer."
+        )
+
+    @cached_property
+    def _label_codes(self) -> list[tuple[int, str, dict[str, int]]]:
+        return [
+            (self.names.index(name), name, {label: code for code, label in enumerate(labels)})
+            for name, labels in self.labels.items()
+        ]
+
+    @cached_property
+    def _machine_column(self) -> int | None:
+        name = self.dimensions.named("machine")
+        return None if name is None else self.names.index(name)
+
+    @cached_property
+    def _resource_sources(self) -> tuple[Floats, Floats]:
+        """A matrix that picks the resources out of the values, and what to add for those no dimension gives.
+
+        With a machine dimension the addend has a row per type, and a last one for `UNSEEN`.
+        """
+        roles = self.dimensions.roles.values()
+        picker = np.array([[role == wanted for wanted in RESOURCE_ROLES] for role in roles], dtype=np.float64)
+        picker = picker.reshape(len(roles), len(RESOURCE_ROLES))
+        fallback: Floats = np.ones(len(RESOURCE_ROLES))
+        if name := self.dimensions.named("machine"):
+            sizes = [*(self.machines.get(label, MachineSize()) for label in self.labels[name]), MachineSize()]
+            fallback = np.array([(1, *size, 1) for size in sizes], dtype=np.float64)
+        return picker, np.where(picker.any(axis=0), 0.0, fallback)
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        lowest, highest = np.array([span or (-np.inf, np.inf) for span in self.ranges]).T
+        # Products and quotients that are equal on paper can differ in the last bit.
+        return lowest - 1e-12 * np.abs(lowest), highest + 1e-12 * np.abs(highest)
+
+
+def _coordinates(points: Points) -> Floats:
+    coordinates = np.empty((len(points), points.values.shape[1] + len(COMBINATIONS)))
+    coordinates[:, :-2] = points.values
+    coordinates[:, -2] = total_cores = points.total_cores
+    coordinates[:, -1] = points.size / total_cores
+    return coordinates

@@ -1,0 +1,85 @@
+"""What each dimension does to runtime, in plain words."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from runcast.common.arrays import Floats
+from runcast.modeling.domain import Domain
+from runcast.modeling.gp.intervals import DEGREES_OF_FREEDOM
+from runcast.modeling.gp.model import GaussianProcess
+
+_MARGIN = float(stdtrit(DEGREES_OF_FREEDOM, 0.95))
+_BACKGROUNDS = 32
+_MOST_LABELS = 100
+# A change smaller than this is not worth a figure.
+_NEGLIGIBLE = 0.02
+
+
+class Effects:
+    """Each is an average over measured configurations, `values` (m, d), with one dimension changed."""
+
+    def __init__(self, model: GaussianProcess, domain: Domain, values: Floats) -> None:
+        self._model, self._domain, self._values = model, domain, values
+        self._backgrounds = values[np.random.default_rng(0).permutation(len(values))[:_BACKGROUNDS]]
+
+    def of(self, name: str) -> dict[str, Any]:
+        column = self._domain.names.index(name)
+        measured = self._values[:, column]
+        lowest, highest = float(measured.min()), float(measured.max())
+        if self._domain.dimensions.is_label(name):
+            text, factors = self._of_label(name, column)
+        elif lowest == highest:
+            text, factors = self._of_constant(name, column, lowest)
+        elif lowest > 0 and highest / lowest > 1.5:
+            factors = self._factors(column, lowest, highest, 1 / (math.log2(highest) - math.log2(lowest)))
+            text = f"Doubling {name} {_change(*factors)}."
+        else:
+            factors = self._factors(column, lowest, highest)
+            text = f"Raising {name} from {lowest:g} to {highest:g} {_change(*factors)}."
+        figures = dict(zip(("factor", "low", "high"), factors or (None, None, None), strict=True))
+        return {"dimension": name, "text": text, "assumed": lowest == highest, **figures}
+
+    def _of_constant(self, name: str, column: int, value: float) -> tuple[str, list[float]]:
+        if self._domain.dimensions.roles[name] == "parameter":
+            return f"{name} was always {value:g}, so it is assumed to have no effect.", []
+        factors = self._factors(column, value, 2 * value)
+        change = _change(factors[0], factors[0], factors[0])
+        return f"{name} was always {value:g}, so it is only assumed that doubling it {change}.", factors
+
+    def _of_label(self, name: str, column: int) -> tuple[str, list[float]]:
+        labels = self._domain.measured_labels[name]
+        if len(labels) == 1:
+            return f"{name} was always {labels[0]}, so the effect of any other is assumed.", []
+        codes = np.argsort(-np.bincount(self._values[:, column].astype(np.intp)), kind="stable")[:_MOST_LABELS]
+        centers = self._model.forecast(self._domain.points(self._set(column, *codes))).center
+        fastest, *_, slowest = codes[np.argsort(centers.reshape(len(codes), -1).mean(axis=1))]
+        factors = self._factors(column, fastest, slowest)
+        ends = f"the fastest {name}, {labels[fastest]}, to the slowest, {labels[slowest]},"
+        return f"Going from {ends} {_change(*factors)}.", factors
+
+    def _factors(self, column: int, start: float, end: float, power: float = 1.0) -> list[float]:
+        """Runtime at `end` over that at `start`, with its 90% interval."""
+        points = self._domain.points(self._set(column, start, end))
+        contrast = np.repeat([-power, power], len(self._backgrounds)) / len(self._backgrounds)
+        change = contrast.dot(self._model.forecast(points).center)
+        margin = _MARGIN * math.sqrt(max(contrast.dot(self._model.covariance(points, points)).dot(contrast), 0))
+        return [math.exp(min(log, 100.0)) for log in (change, change - margin, change + margin)]
+
+    def _set(self, column: int, *values: float) -> Floats:
+        rows = np.tile(self._backgrounds, (len(values), 1))
+        rows[:, column] = np.repeat(values, len(self._backgrounds))
+        return rows
+
+
+def _change(factor: float, low: float, high: float) -> str:
+    if abs(factor - 1) < _NEGLIGIBLE:
+        change, sure = "makes no difference to runtime", high - low < 10 * _NEGLIGIBLE
+    elif factor < 1:
+        change, sure = f"cuts runtime by {min(1 - factor, 0.99):.0%}", high < 1
+    else:
+        change = f"adds {factor - 1:.0%} to runtime" if factor < 1.95 else f"multiplies runtime by {factor:,.1f}"
+        sure = low > 1
+    return change if sure else f"{change}, though the runs leave that uncertain"

@@ -1,0 +1,26 @@
+"""A model version, opened from its JSON document and ready to answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from runcast.common.errors import Conflict
+from runcast.modeling.domain import Catalogue, Domain
+from runcast.modeling.kinds import KINDS, Model, load_model
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Predictor:
+    kind: str
+    domain: Domain
+    model: Model
+
+    @classmethod
+    def open(cls, document: Mapping[str, Any], catalogue: Catalogue | None = None) -> "Predictor":
+        """`catalogue` is today's, for machine types added since training."""
+        if document["format"] > FORMAT or document["kind"] not in KINDS:
+            raise Conflict("This model version was written by a newer Runcast. Upgrade, or pin an older version.")
+        domain = Domain.from_json(document["domain"]).with_new_machines(catalogue or {})
+        return cls(document["kind"], domain, load_model(document["kind"], document["parameters"], domain))

@@ -1,0 +1,55 @@
+"""The one place where scikit-learn's SVR is fitted."""
+
+import warnings
+
+import numpy as np
+import sklearn
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import SVR
+
+from runcast.common.arrays import Floats
+from runcast.modeling.svr.function import Function
+from runcast.modeling.svr.options import Options
+
+# The solver's time grows faster than the square of this.
+MAX_POINTS = 512
+# A polynomial kernel can take millions of iterations over the last digits.
+_MAX_ITERATIONS = 50_000
+_KERNELS = {"linear": "linear", "gaussian": "rbf", "polynomial": "poly"}
+
+
+def learn(features: Floats, targets: Floats, weights: Floats, options: Options, c: float, epsilon: float) -> Function:
+    machine = SVR(
+        kernel=_KERNELS[options.kernel],
+        degree=options.degree,
+        gamma=1,
+        coef0=1,
+        C=c,
+        epsilon=epsilon,
+        max_iter=_MAX_ITERATIONS,
+    )
+    # The checks take longer than a small fit.
+    with warnings.catch_warnings(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        machine.fit(features, targets, weights)
+    vectors, coefficients = machine.support_vectors_.reshape(-1, features.shape[1]), machine.dual_coef_[0]
+    stored = {"kernel": options.kernel, "degree": options.degree if options.kernel == "polynomial" else None}
+    stored_numbers = {"c": c, "epsilon": epsilon, "intercept": float(machine.intercept_[0])}
+    if options.kernel == "linear":
+        return Function({**stored, **stored_numbers, "weights": coefficients.dot(vectors).tolist()})
+    return Function({**stored, **stored_numbers, "vectors": vectors.tolist(), "coefficients": coefficients.tolist()})
+
+
+def pool(features: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Averages neighbours until at most MAX_POINTS remain. A plane through points passes through their mean."""
+    if len(targets) <= MAX_POINTS:
+        return features, targets, weights
+    groups = [np.arange(len(targets))]
+    while len(groups) < MAX_POINTS:
+        widest = (features[rows, features[rows].var(axis=0).argmax()] for rows in groups)
+        ordered = (rows[values.argsort(kind="stable")] for rows, values in zip(groups, widest, strict=True))
+        groups = [half for rows in ordered for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :])]
+    sizes = np.array([len(rows) for rows in groups])
+    weighted = np.column_stack((features, targets, np.ones(len(targets)))) * weights[:, None]
+    sums = np.add.reduceat(weighted[np.concatenate(groups)], np.cumsum(sizes) - sizes)
+    return sums[:, :-2] / sums[:, -1:], sums[:, -2] / sums[:, -1], sums[:, -1] / sizes

@@ -1,0 +1,79 @@
+"""One training: from a data set to the versions to store."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from runcast.common.errors import CannotTrain
+from runcast.modeling.choosing import AT_RANDOM, Record, choose
+from runcast.modeling.dataset import Dataset
+from runcast.modeling.evaluation import hold_out, hold_out_largest, shortfall
+from runcast.modeling.kinds import AUTO, KINDS, Model, fit, fit_model, load_model, options_type
+from runcast.modeling.predictor import FORMAT
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A version yet to be numbered. `document` is what `Predictor.open` reads."""
+
+    document: dict[str, Any]
+    diagnostics: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trained:
+    candidates: list[Candidate]
+    best: int
+    # Why that one, in a sentence for the promotion log.
+    reason: str
+
+
+def train(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int) -> Trained:
+    """Raises `CannotTrain` if the data support no model."""
+    options_type(kind).model_validate(options)
+    results: list[tuple[Candidate, Record]] = []
+    failures: list[Exception] = []
+    for each in KINDS if kind == AUTO else [kind]:
+        try:
+            results.append(_train_kind(dataset, each, options, seed))
+        except CannotTrain as refusal:
+            failures.append(refusal)
+        except Exception as fault:
+            logger.exception("Training %s failed", each)
+            failures.append(fault)
+    if not results:
+        raise _overall(failures)
+    candidates, records = zip(*results, strict=True)
+    return Trained(list(candidates), *choose(records))
+
+
+def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int) -> tuple[Candidate, Record]:
+    checked = options_type(kind).model_validate(options)
+
+    def refit(shown: Dataset) -> Model:
+        return fit_model(kind, shown, checked, seed)
+
+    fitted = fit(kind, dataset, checked, seed)
+    held_out = hold_out(dataset, refit, seed)
+    largest = hold_out_largest(dataset, refit) if held_out else {}
+    document = {
+        "format": FORMAT,
+        "kind": kind,
+        "options": checked.model_dump(mode="json"),
+        "seed": seed,
+        "domain": dataset.domain.to_json(),
+        "parameters": fitted.parameters,
+        "scores": held_out and held_out.to_json() | {name: each.to_json() for name, each in largest.items()},
+    }
+    missed = shortfall(dataset, load_model(kind, fitted.parameters, dataset.domain))
+    record = Record(kind, {AT_RANDOM: held_out, **largest} if held_out else {}, missed)
+    return Candidate(document, fitted.diagnose()), record
+
+
+def _overall(failures: list[Exception]) -> Exception:
+    """A fault is not passed off as a lack of data."""
+    faults = [failure for failure in failures if not isinstance(failure, CannotTrain)]
+    return faults[0] if faults else CannotTrain(" ".join(dict.fromkeys(map(str, failures))))

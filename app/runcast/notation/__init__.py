@@ -1,0 +1,1 @@
+"""Values as people read and type them. Plain Python, since the light install has it too."""

@@ -1,0 +1,88 @@
+"""What a planner can ask."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, WithJsonSchema, model_validator
+
+from runcast.common.validation import DEFAULT_LEVEL, GivenConfig, Input, Number, Probability, Seconds, Unseen, Version
+
+Objective = Literal["cost", "runtime", "resources", "closest", "size"]
+Amount = Annotated[Number, Field(ge=0, le=1e18)]
+
+DEFAULT_CONFIDENCE = 0.9
+DEFAULT_LIMIT, MAX_LIMIT = 10, 1000
+
+
+class Range(Input):
+    """Inclusive."""
+
+    min: Number
+    max: Number
+    step: Annotated[Number, Field(gt=0)] = 1
+
+
+_VALUE = {"type": ["number", "string", "boolean"]}
+# `Space` judges these, since what is valid depends on the role.
+Choices = Annotated[
+    Any, WithJsonSchema({"anyOf": [_VALUE, {"type": "array", "items": _VALUE}, Range.model_json_schema()]})
+]
+
+
+class Prices(Input):
+    node_hour: Amount | None = None
+    core_hour: Amount | None = None
+    gb_hour: Amount | None = None
+    cluster_hour: Amount | None = Field(None, description="Paid whatever the cluster's size.")
+    startup_s: Amount = Field(0, description="Billed on top of the runtime.")
+    minimum_billed_s: Amount = 0
+
+
+class Search(Input):
+    """Where to look, and what things cost there."""
+
+    space: dict[str, Choices] | None = Field(None, description="For each dimension a value, a list or a range.")
+    candidates: list[GivenConfig] | None = Field(None, min_length=1, description="In place of `space`.")
+    prices: Prices = Prices()
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.space is not None and self.candidates is not None:
+            raise ValueError("Give space or candidates, not both")
+        return self
+
+
+class ModelSearch(Search):
+    deadline_s: Seconds | None = None
+    level: Probability = Field(DEFAULT_LEVEL, description="Of the intervals and of `time_limit_s`.")
+    version: Version | None = None
+    kind: str | None = Field(None, description="That kind's newest version.")
+    unseen: Unseen = Field("refuse", description="`pool` answers for a label never seen.")
+
+
+class CurveQuestion(ModelSearch):
+    over: str = Field(description="The dimension that varies. Left out of `space`, it spans what was measured.")
+
+
+class Question(ModelSearch):
+    objective: Objective = "cost"
+    confidence: Probability = Field(DEFAULT_CONFIDENCE, description="The least chance of meeting the deadline.")
+    budget: Amount | None = Field(None, description="The most that one run may cost.")
+    weights: dict[str, Amount] | None = Field(None, min_length=1, description="For the objective `resources`.")
+    include_failed: StrictBool = Field(False, description="Keeps configurations that have only failed.")
+    limit: Annotated[int, Field(strict=True, ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT
+
+    @model_validator(mode="after")
+    def _objective_has_what_it_needs(self) -> Self:
+        if self.objective in ("closest", "size") and self.deadline_s is None:
+            raise ValueError(f"The objective {self.objective!r} needs a deadline. Give deadline_s")
+        if self.weights and self.objective != "resources":
+            raise ValueError("weights belong to the objective 'resources'. Choose it, or leave them out")
+        return self
+
+
+class SuggestQuestion(Search):
+    count: Annotated[int, Field(strict=True, ge=1, le=100)] = 5
+    budget: Amount | None = Field(None, description="The most that the suggested runs may cost together.")
+    include_failed: StrictBool = False
+    with_error: StrictBool = Field(False, description="Also works out `held_out_error`, which takes longer.")
+    seed: Annotated[int, Field(strict=True, ge=0, lt=2**31)] = 0

@@ -1,0 +1,66 @@
+"""Orders configurations: by an objective, and along the cost-runtime frontier."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from runcast.common.arrays import Floats, Ints
+from runcast.common.errors import Invalid, quote
+from runcast.modeling.domain import Domain
+from runcast.modeling.points import Points
+from runcast.planning.questions import Question
+
+MAX_FRONTIER = 200
+
+# From points, their runtimes and their costs. Less is better.
+Score = Callable[[Points, Floats, Floats], Floats]
+
+
+def scorer(domain: Domain, question: Question) -> Score:
+    if question.objective == "size" and not domain.dimensions.named("size"):
+        raise Invalid("The objective 'size' needs a dimension with the role 'size'. Declare one, or choose another.")
+    weights = _weights(domain, question.weights) if question.weights else None
+    scores: dict[str, Score] = {
+        "cost": lambda points, runtime_s, cost: cost,
+        "runtime": lambda points, runtime_s, cost: runtime_s,
+        "closest": lambda points, runtime_s, cost: np.abs(runtime_s - (question.deadline_s or 0.0)),
+        "size": lambda points, runtime_s, cost: -points.size,
+        "resources": lambda points, runtime_s, cost: _resources(points, weights),
+    }
+    return scores[question.objective]
+
+
+def best(among: Ints, limit: int, score: Floats, *tie_breakers: Floats) -> Ints:
+    """The `limit` lowest scores, in order."""
+    if len(among) > limit:
+        scores = score[among]
+        among = among[scores <= np.partition(scores, limit - 1)[limit - 1]]
+    return among[np.lexsort([key[among] for key in reversed((score, *tie_breakers))])[:limit]]
+
+
+def frontier(among: Ints, cost: Floats, runtime_s: Floats) -> Ints:
+    """Those that no other beats on both counts, cheapest first; evenly thinned if they are many."""
+    among = among[np.isfinite(cost[among])]
+    # A quick sort rules out most. The slow one that settles ties then has few left.
+    among = among[np.argsort(cost[among])]
+    among = np.sort(among[runtime_s[among] <= np.minimum.accumulate(runtime_s[among])])
+    among = among[np.lexsort((runtime_s[among], cost[among]))]
+    fastest_so_far = np.minimum.accumulate(runtime_s[among])
+    among = among[np.diff(fastest_so_far, prepend=np.inf) < 0]
+    return among[np.linspace(0, len(among) - 1, min(len(among), MAX_FRONTIER)).round().astype(np.intp)]
+
+
+def _resources(points: Points, weights: Floats | None) -> Floats:
+    if weights is not None:
+        weighted: Floats = points.values.dot(weights)
+        return weighted
+    if np.isnan(points.cores).any():
+        raise Invalid("A machine type's cores are not in the catalogue. Add them, or give weights.")
+    return points.total_cores
+
+
+def _weights(domain: Domain, weights: dict[str, float]) -> Floats:
+    numeric = [name for name in domain.names if name not in domain.labels]
+    if wrong := [name for name in weights if name not in numeric]:
+        raise Invalid(f"weights: {quote(wrong[0])} is not a numeric dimension. Weigh any of: {', '.join(numeric)}.")
+    return np.array([weights.get(name, 0.0) for name in domain.names])

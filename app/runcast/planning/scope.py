@@ -1,0 +1,74 @@
+"""A question's space, completed from what is known of the workload."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from runcast.common.errors import Invalid
+from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.domain import Catalogue
+from runcast.planning.axes import Axis, read_axis
+from runcast.planning.history import Record, Tried
+from runcast.planning.pricing import Tariff
+from runcast.planning.questions import Search
+from runcast.planning.space import Space
+
+RESOURCES = ("nodes", "cores", "memory", "machine")
+
+# Makes an axis from a dimension's measured values, which are sorted.
+Filler = Callable[[Sequence[Any]], Axis]
+
+
+@dataclass(frozen=True)
+class PlanningInputs:
+    """What planning needs to know beside a model."""
+
+    dimensions: Dimensions
+    history: Sequence[Tried] = ()
+    machines: Catalogue = field(default_factory=dict)
+    prices_per_hour: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scope:
+    space: Space
+    tariff: Tariff
+    record: Record
+
+    @classmethod
+    def of(
+        cls, inputs: PlanningInputs, search: Search, fillers: Mapping[str, Filler], last: str | None = None
+    ) -> "Scope":
+        """A dimension left out of the space takes its filler's values, or else its default. `last` varies fastest."""
+        if search.candidates is not None:
+            space = Space.listing(inputs.dimensions, inputs.machines, search.candidates)
+        else:
+            axes = _axes(inputs, search.space or {}, fillers)
+            ordered = {name: axes[name] for name in sorted(axes, key=lambda name: name == last)}
+            space = Space.grid(inputs.dimensions, inputs.machines, ordered)
+        tariff = Tariff(space.domain, inputs.prices_per_hour, search.prices)
+        return cls(space, tariff, Record(space.domain, inputs.machines, inputs.history))
+
+
+def as_measured(values: Sequence[Any]) -> Axis:
+    return list(values) if isinstance(values[0], str) else np.array(values)
+
+
+def measured_resources(dimensions: Dimensions) -> dict[str, Filler]:
+    return {name: as_measured for name, role in dimensions.roles.items() if role in RESOURCES}
+
+
+def _axes(inputs: PlanningInputs, given: Mapping[str, Any], fillers: Mapping[str, Filler]) -> dict[str, Axis]:
+    dimensions = inputs.dimensions
+    axes = {name: read_axis(dimensions, name, choices) for name, choices in given.items()}
+    return {name: axes[name] if name in axes else _fill(inputs, name, fillers.get(name)) for name in dimensions.roles}
+
+
+def _fill(inputs: PlanningInputs, name: str, filler: Filler | None) -> Axis:
+    if filler and (measured := {each.config[name] for each in inputs.history if each.succeeded}):
+        return filler(sorted(measured))
+    if name not in inputs.dimensions.defaults:
+        raise Invalid(f"No value for the dimension {name!r}. Give one or several, or set a default on the workload.")
+    return read_axis(inputs.dimensions, name, inputs.dimensions.defaults[name])

@@ -1,0 +1,1 @@
+"""What each process of the service needs: settings, logs, and children for heavy work."""

@@ -1,0 +1,1 @@
+"""Puts the API, the dashboard and a worker together."""

@@ -1,0 +1,1 @@
+"""How the live models do on new runs, and how the installation stands."""

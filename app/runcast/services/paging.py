@@ -1,0 +1,53 @@
+"""Lists by cursor: a page costs the same wherever it starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.orm import InstrumentedAttribute, Session
+
+from runcast.common.errors import Invalid, quote
+
+Item = TypeVar("Item")
+Row = TypeVar("Row")
+
+MAX_PAGE_SIZE = 10_000
+
+
+@dataclass(frozen=True)
+class Paging:
+    cursor: str | None = None
+    limit: int = 100
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    items: list[Item]
+    next: str | None
+
+
+def page(
+    session: Session,
+    query: sa.Select[Row],
+    key: InstrumentedAttribute[Any],
+    paging: Paging,
+    describe: Callable[[Row], Item],
+) -> Page[Item]:
+    if paging.cursor:
+        query = query.where(key > _position(paging.cursor, isinstance(key.type, sa.Text)))
+    rows = session.scalars(query.order_by(key).limit(paging.limit + 1)).all()
+    cursor = str(getattr(rows[-2], key.key)).encode().hex() if len(rows) > paging.limit else None
+    return Page([describe(row) for row in rows[: paging.limit]], cursor)
+
+
+def _position(cursor: str, is_text: bool) -> sa.BindParameter[Any]:
+    try:
+        text = bytes.fromhex(cursor).decode()
+        if is_text and "\0" not in text:
+            return sa.literal(text)
+        if 0 <= int(text) < 2**63:
+            return sa.literal(int(text), sa.BigInteger)
+    except ValueError:
+        pass
+    raise Invalid(f"cursor: {quote(cursor)} is not one that this list gave. Pass the last answer's 'next' unchanged.")

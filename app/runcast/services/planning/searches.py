@@ -1,0 +1,63 @@
+"""Recommendations and curves from a served model."""
+
+from collections.abc import Mapping
+
+from runcast.planning import curves, recommending, suggesting
+from runcast.planning.answers import Curve, Recommendation, Suggestions
+from runcast.planning.questions import CurveQuestion, Question, SuggestQuestion
+from runcast.planning.scope import PlanningInputs, Scope
+from runcast.services.machines import MachineInfo, all_machines
+from runcast.services.planning.inputs import load_inputs
+from runcast.services.serving.model_cache import Served
+from runcast.services.training.datasets import load_history
+from runcast.store.database import Database
+from runcast.store.workloads import get_workload
+
+Machines = Mapping[str, MachineInfo]
+
+# Up to these, an answer takes a few milliseconds.
+LIGHT_RUNS = 2000
+LIGHT_CONFIGURATIONS = 2000
+
+
+class NotLight(Exception):
+    """The work was to be light and is not. Nothing has been done: ask again from where it can take its time."""
+
+
+def recommend(
+    db: Database, name: str, served: Served, machines: Machines, question: Question, light: bool = False
+) -> Recommendation:
+    scope = recommending.recommendation_scope(_inputs(db, name, served, machines, light), question)
+    _check_weight(scope, light)
+    return recommending.recommend(served.predictor, served.version, scope, question)
+
+
+def curve(
+    db: Database, name: str, served: Served, machines: Machines, question: CurveQuestion, light: bool = False
+) -> Curve:
+    scope = curves.curve_scope(_inputs(db, name, served, machines, light), question)
+    _check_weight(scope, light)
+    return curves.curve(served.predictor, served.version, scope, question)
+
+
+def _inputs(db: Database, name: str, served: Served, machines: Machines, light: bool) -> PlanningInputs:
+    with db.read() as session:
+        workload = get_workload(session, name)
+        if light and workload.run_count > LIGHT_RUNS:
+            raise NotLight
+        return load_inputs(session, workload, served.predictor.domain.dimensions, machines)
+
+
+def _check_weight(scope: Scope, light: bool) -> None:
+    if light and scope.space.count > LIGHT_CONFIGURATIONS:
+        raise NotLight
+
+
+def suggest(db: Database, name: str, question: SuggestQuestion) -> Suggestions:
+    """Fits a model, so it belongs in a child process."""
+    with db.read() as session:
+        workload = get_workload(session, name)
+        inputs = load_inputs(session, workload, workload.dimensions, all_machines(session), every_size=True)
+        scope = suggesting.suggestion_scope(inputs, question)
+        dataset = load_history(session, workload).dataset
+    return suggesting.suggest(dataset, scope, question)

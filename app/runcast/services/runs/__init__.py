@@ -1,0 +1,1 @@
+"""Runs come in, posted or imported, and go out again."""

@@ -1,0 +1,48 @@
+"""All of a workload's runs as CSV, streamed."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import orjson
+import sqlalchemy as sa
+
+from runcast.formats.csv_writing import Label, to_csv
+from runcast.formats.run import EXPORTED_FIELDS
+from runcast.modeling.dimensions import Value, plain
+from runcast.store.database import Database
+from runcast.store.runs import CONFIG_TEXT, HAPPENED_AT
+from runcast.store.tables import Run, Workload
+from runcast.store.workloads import get_workload
+
+_RUNS_PER_CHUNK = 1000
+
+
+def export_runs(db: Database, name: str) -> Iterator[str]:
+    """Raises for an unknown workload now, not once the answer has begun."""
+    with db.read() as session:
+        return _chunks(db, get_workload(session, name))
+
+
+def _chunks(db: Database, workload: Workload) -> Iterator[str]:
+    dimensions = workload.dimensions
+    cells_of = lru_cache(4096)(lambda text: list(map(_cell, dimensions.check(orjson.loads(text)).values())))
+    columns = (Run.runtime_s, Run.status, HAPPENED_AT, Run.failure_reason, Run.excluded, Run.exclusion_reason)
+    query = sa.select(Run.sequence, Run.id, CONFIG_TEXT, *columns, sa.cast(Run.profile, sa.Text))
+    query = query.where(Run.workload_id == workload.id).order_by(Run.sequence).limit(_RUNS_PER_CHUNK)
+    yield to_csv([("id", *dimensions.roles, *EXPORTED_FIELDS)])
+    last = 0
+    while True:
+        # A transaction a chunk, so that a slow download holds no connection.
+        with db.read() as session:
+            rows = session.connection().execute(query.where(Run.sequence > last)).all()
+        if not rows:
+            return
+        last = rows[-1][0]
+        yield to_csv(
+            (run_id, *cells_of(config), runtime_s, status, finished_at.isoformat(), *others)
+            for _, run_id, config, runtime_s, status, finished_at, *others in rows
+        )
+
+
+def _cell(value: Value) -> object:
+    return Label(value) if isinstance(value, str) else plain(value)

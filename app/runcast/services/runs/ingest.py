@@ -1,0 +1,141 @@
+"""Storing new runs: all of a batch or none, and each id once."""
+
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+from sqlalchemy.orm import Session
+
+from runcast.common.errors import Conflict, Invalid, quote
+from runcast.common.validation import parse_json
+from runcast.formats.run import NewRun
+from runcast.modeling.dimensions import Dimensions, Role, read_label
+from runcast.modeling.roles import guess_roles
+from runcast.services.training.schedule import note_change
+from runcast.store.database import Database, now
+from runcast.store.runs import insert_runs, runs_with_ids
+from runcast.store.tables import Workload
+from runcast.store.workloads import create_workload, find_workload
+
+MAX_BATCH = 250_000
+MAX_REASON_LENGTH = 2000
+SHORTEST_S, LONGEST_S = 1e-6, 1e10
+
+RunBatch = Annotated[list[NewRun], Field(max_length=MAX_BATCH, fail_fast=True)]
+_ONE, _BATCH = TypeAdapter(NewRun), TypeAdapter[list[NewRun]](RunBatch)
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Stored:
+    created: int
+    duplicates: int
+    dimensions: dict[str, Role]
+    # True if this request created the workload, and so guessed the roles.
+    guessed: bool
+
+
+def post_runs(db: Database, name: str, body: bytes) -> Stored:
+    """`body` is the JSON of one run or of an array of them."""
+    is_batch = body.lstrip().startswith(b"[")
+    runs = parse_json(_BATCH, body, "runs") if is_batch else [parse_json(_ONE, body)]
+    with db.write() as session:
+        return store_runs(session, name, runs, "runs[{}]".format if is_batch else lambda _: "The run")
+
+
+def store_runs(
+    session: Session, name: str, runs: Sequence[NewRun], place: Callable[[int], str], imported: bool = False
+) -> Stored:
+    """Checks and completes `runs` in place. `place` names a run, by its position, in an error."""
+    existing = find_workload(session, name, lock=True)
+    if existing is None and not runs:
+        raise Invalid(f"There are no runs to create the workload {name!r} from. Send at least one.")
+    workload = existing or create_workload(session, name, Dimensions.declare(guess_roles(r.config for r in runs), {}))
+    dimensions = workload.dimensions
+    for position, run in enumerate(runs):
+        try:
+            _complete(run, dimensions)
+        except Invalid as error:
+            raise Invalid(f"{place(position)}: {error.detail} Nothing was stored.", position=position) from None
+    new = _without_duplicates(session, workload, runs, place)
+    if new:
+        _make_up_ids(new)
+        insert_runs(session, workload, new, imported, now(session))
+        workload.run_count += len(new)
+        workload.checks_due = workload.live_version is not None
+        note_change(session, workload, new_runs=len(new))
+    return Stored(len(new), len(runs) - len(new), workload.roles, guessed=existing is None)
+
+
+def check_reason(field: str, text: str | None) -> None:
+    if text is not None and (len(text) > MAX_REASON_LENGTH or "\0" in text):
+        raise Invalid(f"{field} must be text of at most {MAX_REASON_LENGTH} characters, none of them NUL.")
+
+
+def _complete(run: NewRun, dimensions: Dimensions) -> None:
+    run.config = dimensions.check(run.config)
+    failed = run.status == "failed"
+    if run.runtime_s is None:
+        if not failed:
+            raise Invalid("runtime_s is missing. Only a run whose status is 'failed' may go without.")
+    elif not (0 if failed else SHORTEST_S) <= run.runtime_s <= LONGEST_S:
+        raise Invalid(f"runtime_s must be above zero (from {SHORTEST_S:g} to {LONGEST_S:g}), not {run.runtime_s:g}.")
+    if run.id is not None:
+        read_label("id", run.id)
+    if run.finished_at is not None:
+        run.finished_at = run.finished_at if run.finished_at.tzinfo else run.finished_at.replace(tzinfo=UTC)
+        if not _EARLIEST <= run.finished_at < _LATEST:
+            raise Invalid(f"finished_at must lie between the years 1970 and 3000, not at {run.finished_at}.")
+    if run.failure_reason or run.exclusion_reason:
+        check_reason("failure_reason", run.failure_reason)
+        check_reason("exclusion_reason", run.exclusion_reason)
+
+
+def _without_duplicates(
+    session: Session, workload: Workload, runs: Sequence[NewRun], place: Callable[[int], str]
+) -> list[NewRun]:
+    dimensions = workload.dimensions
+    ids = [run.id for run in runs if run.id is not None] if workload.run_count else []
+    stored = {row.id: row for row in runs_with_ids(session, workload.id, ids)}
+    first_in_batch: dict[str, NewRun] = {}
+    new = []
+    for position, run in enumerate(runs):
+        if run.id is None:
+            field, is_new = None, True
+        elif row := stored.get(run.id):
+            field, is_new = _differing_field(run, row, dimensions.check(row.config), row.profile), False
+        else:
+            first = first_in_batch.setdefault(run.id, run)
+            is_new = first is run
+            field = None if is_new else _differing_field(run, first, first.config, first.profile_document)
+        if field:
+            raise Conflict(
+                f"{place(position)}: the id {quote(run.id)} belongs to a run with another {field}. "
+                "Give this run an id of its own. Nothing was stored.",
+                position=position,
+            )
+        if is_new:
+            new.append(run)
+    return new
+
+
+def _differing_field(run: NewRun, earlier: Any, its_config: Any, its_profile: Any) -> str | None:
+    if run.config != its_config:
+        return "config"
+    if run.profile_document != its_profile:
+        return "profile"
+    if run.finished_at and earlier.finished_at and run.finished_at != earlier.finished_at:
+        return "finished_at"
+    return next((f for f in ("runtime_s", "status", "failure_reason") if getattr(run, f) != getattr(earlier, f)), None)
+
+
+def _make_up_ids(runs: Sequence[NewRun]) -> None:
+    # Rising ids land at the end of their index, which keeps it compact and inserts quick.
+    prefix = f"{time.time_ns() // 10**6:x}{uuid.uuid4().hex[:10]}"
+    for position, run in enumerate(runs):
+        if run.id is None:
+            run.id = f"{prefix}-{position:06}"

@@ -1,0 +1,157 @@
+"""Looking at stored runs, and keeping some out of training."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any, Literal
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, defer
+
+from runcast.common.errors import NotFound, quote
+from runcast.formats.run import RunStatus
+from runcast.modeling.dimensions import Config, Dimensions, Value, plain_config, read_label
+from runcast.services.paging import Page, Paging, page
+from runcast.services.runs.ingest import check_reason
+from runcast.services.training.schedule import note_change
+from runcast.store.database import Database
+from runcast.store.runs import CONFIG_TEXT
+from runcast.store.tables import Run, Workload
+from runcast.store.workloads import get_workload
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    id: str
+    config: dict[str, int | float | str]
+    runtime_s: float | None
+    status: RunStatus
+    failure_reason: str | None
+    finished_at: datetime
+    excluded: bool
+    exclusion_reason: str | None
+
+
+def list_runs(db: Database, name: str, paging: Paging, excluded: bool | None = None) -> Page[RunInfo]:
+    with db.read() as session:
+        workload = get_workload(session, name)
+        query = sa.select(Run).options(defer(Run.profile)).where(Run.workload_id == workload.id)
+        if excluded is not None:
+            query = query.where(Run.excluded == excluded)
+        return page(session, query, Run.sequence, paging, partial(describe, workload.dimensions))
+
+
+def show_run(db: Database, name: str, run_id: str) -> RunInfo:
+    with db.read() as session:
+        workload = get_workload(session, name)
+        return describe(workload.dimensions, _get(session, workload, run_id))
+
+
+def set_exclusion(db: Database, name: str, run_id: str, excluded: bool, reason: str | None) -> RunInfo:
+    check_reason("reason", reason)
+    with db.write() as session:
+        workload = get_workload(session, name, lock=True)
+        run = _get(session, workload, run_id)
+        mark_excluded(session, workload, run, excluded, reason)
+        return describe(workload.dimensions, run)
+
+
+def mark_excluded(session: Session, workload: Workload, run: Run, excluded: bool, reason: str | None) -> None:
+    if run.excluded != excluded:
+        note_change(session, workload, retrain=True)
+        workload.checks_due = True
+    run.excluded, run.exclusion_reason = excluded, reason if excluded else None
+
+
+def _get(session: Session, workload: Workload, run_id: str) -> Run:
+    run = session.scalar(sa.select(Run).where(Run.workload_id == workload.id, Run.id == read_label("id", run_id)))
+    if run is None:
+        raise NotFound(f"{workload.name!r} has no run {quote(run_id)}. See GET /v1/workloads/{workload.name}/runs.")
+    return run
+
+
+def describe(dimensions: Dimensions, run: Run) -> RunInfo:
+    return RunInfo(
+        id=run.id,
+        config=plain_config(dimensions.check(run.config)),
+        runtime_s=run.runtime_s,
+        status=run.status,
+        failure_reason=run.failure_reason,
+        finished_at=run.finished_at or run.created_at,
+        excluded=run.excluded,
+        exclusion_reason=run.exclusion_reason,
+    )
+
+
+MAX_POINTS, SURVEYED_RUNS, RUNS_PER_PAGE = 1_000, 2_000, 50
+# Inputs are seldom the same size twice.
+SIZE_TOLERANCE = 0.05
+
+Shown = Literal["all", "excluded", "unsuccessful"]
+_CONDITIONS: dict[Shown, Any] = {"all": sa.true(), "excluded": Run.excluded, "unsuccessful": Run.status != "succeeded"}
+
+
+@dataclass(frozen=True)
+class Latest:
+    runs: list[RunInfo]
+    # Pass as `before` for the runs stored earlier.
+    older: int | None
+
+
+def survey(db: Database, name: str) -> list[tuple[Config, int]]:
+    """The configurations of the latest successful runs, each with its number of runs."""
+    with db.read() as session:
+        workload = get_workload(session, name)
+        query = sa.select(CONFIG_TEXT).where(Run.workload_id == workload.id, Run.status == "succeeded", ~Run.excluded)
+        counts = Counter(session.scalars(query.order_by(Run.sequence.desc()).limit(SURVEYED_RUNS)))
+        dimensions = workload.dimensions
+        return [(dimensions.check(orjson.loads(text)), count) for text, count in counts.items()]
+
+
+def runs_at(db: Database, name: str, fixed: Mapping[str, Value]) -> list[RunInfo]:
+    """The latest MAX_POINTS runs, failures aside, that have these values."""
+    with db.read() as session:
+        workload = get_workload(session, name)
+        dimensions = workload.dimensions
+        alike = [_has(dimensions, each, value) for each, value in fixed.items() if each in dimensions.roles]
+        return _describe(workload, _newest(session, workload, MAX_POINTS, Run.status != "failed", *alike))
+
+
+def runs_named(db: Database, name: str, ids: Sequence[str]) -> dict[str, RunInfo]:
+    with db.read() as session:
+        workload = get_workload(session, name)
+        query = sa.select(Run).options(defer(Run.profile)).where(Run.workload_id == workload.id, Run.id.in_(ids))
+        return {run.id: run for run in _describe(workload, session.scalars(query).all())}
+
+
+def latest_runs(db: Database, name: str, shown: Shown = "all", before: int | None = None) -> Latest:
+    with db.read() as session:
+        workload = get_workload(session, name)
+        earlier = Run.sequence < before if before else sa.true()
+        runs = _newest(session, workload, RUNS_PER_PAGE + 1, _CONDITIONS[shown], earlier)
+        older = runs[-2].sequence if len(runs) > RUNS_PER_PAGE else None
+        return Latest(_describe(workload, runs[:RUNS_PER_PAGE]), older)
+
+
+def _newest(session: Session, workload: Workload, limit: int, *conditions: Any) -> Sequence[Run]:
+    query = sa.select(Run).options(defer(Run.profile)).where(Run.workload_id == workload.id, *conditions)
+    return session.scalars(query.order_by(Run.sequence.desc()).limit(limit)).all()
+
+
+def _describe(workload: Workload, runs: Sequence[Run]) -> list[RunInfo]:
+    dimensions = workload.dimensions
+    return [describe(dimensions, run) for run in runs]
+
+
+def _has(dimensions: Dimensions, name: str, value: Value) -> sa.ColumnElement[bool]:
+    """Runs stay as they were stored: before a default was added, or before a number's role became a label's."""
+    stored, default = Run.config[name].as_string(), dimensions.defaults.get(name)
+    if dimensions.is_label(name):
+        return sa.func.coalesce(sa.cast(stored, sa.Text), default).in_([str(value), f"{value}.0"])
+    if isinstance(value, str):
+        return sa.false()
+    margin = abs(value) * (SIZE_TOLERANCE if dimensions.roles[name] == "size" else 1e-9)
+    return sa.func.coalesce(sa.cast(stored, sa.Double), default).between(value - margin, value + margin)

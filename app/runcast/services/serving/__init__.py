@@ -1,0 +1,1 @@
+"""Live models answer from memory."""

@@ -1,0 +1,221 @@
+"""Asking for trainings and following them."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+from sqlalchemy.orm import Session
+
+from runcast.common.errors import Invalid, NotFound, quote
+from runcast.common.validation import refusal
+from runcast.modeling.kinds import AUTO, KINDS, options_type
+from runcast.services.paging import Page, Paging, page
+from runcast.services.training.registry import choose
+from runcast.services.training.schedule import forget_changes, is_due
+from runcast.store import queue
+from runcast.store.database import Database, now
+from runcast.store.revision import announce_change
+from runcast.store.tables import UNFINISHED, ModelVersion, Training, TrainingStatus, Workload
+from runcast.store.workloads import get_workload
+
+
+@dataclass(frozen=True)
+class TrainingInfo:
+    id: str
+    workload: str
+    kind: str
+    automatic: bool
+    status: TrainingStatus
+    version: int | None
+    error: str | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+def start_training(db: Database, name: str, kind: str, options: Mapping[str, Any], seed: int = 0) -> TrainingInfo:
+    if kind != AUTO and kind not in KINDS:
+        raise Invalid(f"kind: {quote(kind)} is not one of {', '.join([AUTO, *KINDS])}.")
+    try:
+        checked = options_type(kind).model_validate(options).model_dump(mode="json", exclude_unset=True)
+    except ValidationError as error:
+        raise refusal(error.errors(include_url=False), "options") from None
+    with db.write() as session:
+        workload = get_workload(session, name, lock=True)
+        return describe(queue_training(db, session, workload, kind, checked, seed), name)
+
+
+def show_training(db: Database, training_id: str) -> TrainingInfo:
+    with db.read() as session:
+        query = sa.select(Training, Workload.name).join(Workload).where(Training.id == training_id)
+        found = session.execute(query).first() if training_id.isalnum() else None
+    if found is None:
+        raise NotFound(f"There is no training {quote(training_id)}. Use the id that starting one gave.")
+    return describe(*found)
+
+
+def list_trainings(db: Database, name: str, paging: Paging) -> Page[TrainingInfo]:
+    with db.read() as session:
+        query = sa.select(Training).where(Training.workload_id == get_workload(session, name).id)
+        return page(session, query, Training.id, paging, lambda training: describe(training, name))
+
+
+def start_due_trainings(db: Database, pause_s: float) -> None:
+    """Safe to call from every worker at once."""
+    with db.read() as session:
+        changed = session.scalars(sa.select(Workload).where(Workload.auto_train, Workload.first_change_at.is_not(None)))
+        moment = now(session)
+        due = [workload.id for workload in changed if is_due(workload, moment, pause_s)]
+    for workload_id in due:
+        with db.write() as session:
+            workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
+            if workload is not None and is_due(workload, now(session), pause_s):
+                forget_changes(workload)
+                # One that has not started will see these runs too.
+                if not _automatic_training_waits(session, workload):
+                    queue_training(db, session, workload, AUTO, {}, automatic=True)
+
+
+def queue_training(
+    db: Database,
+    session: Session,
+    workload: Workload,
+    kind: str,
+    options: Mapping[str, Any],
+    seed: int = 0,
+    automatic: bool = False,
+) -> Training:
+    moment = now(session)
+    training = Training(
+        # Ids sort by time, which is the order they are listed in.
+        id=f"{int(moment.timestamp() * 1e6):014x}{uuid.uuid4().hex[:12]}",
+        workload_id=workload.id,
+        kind=kind,
+        options=options,
+        seed=seed,
+        automatic=automatic,
+        created_at=moment,
+    )
+    session.add(training)
+    session.flush()
+    queue.enqueue(db, session, training.id, workload.id)
+    return training
+
+
+def _automatic_training_waits(session: Session, workload: Workload) -> bool:
+    waiting = sa.exists().where(Training.status == "queued", Training.workload_id == workload.id, Training.automatic)
+    return bool(session.scalar(sa.select(waiting)))
+
+
+def describe(training: Training, workload: str) -> TrainingInfo:
+    return TrainingInfo(
+        id=training.id,
+        workload=workload,
+        kind=training.kind,
+        automatic=training.automatic,
+        status=training.status,
+        version=training.version,
+        error=training.error,
+        created_at=training.created_at,
+        started_at=training.started_at,
+        finished_at=training.finished_at,
+    )
+
+
+MAX_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    workload_id: int
+    kind: str
+    options: Mapping[str, Any]
+    seed: int
+
+
+@dataclass(frozen=True)
+class FittedVersions:
+    """Each version's document and diagnostics, which of them is best, and why."""
+
+    versions: Sequence[tuple[dict[str, Any], dict[str, Any]]]
+    best: int
+    reason: str
+
+
+def begin(db: Database, training_id: str) -> TrainingJob | None:
+    """None if there is nothing left to do."""
+    with db.write() as session:
+        if (found := _lock_unfinished(session, training_id)) is None:
+            return None
+        workload, training = found
+        if training.attempts == MAX_ATTEMPTS:
+            _fail(session, [training_id], f"{MAX_ATTEMPTS} workers died while running it. See their logs.")
+            return None
+        training.status, training.started_at, training.attempts = "running", now(session), training.attempts + 1
+        if training.kind == AUTO:
+            forget_changes(workload)
+        return TrainingJob(workload.id, training.kind, training.options, training.seed)
+
+
+def publish(db: Database, training_id: str, outcome: FittedVersions) -> None:
+    with db.write() as session:
+        if (found := _lock_unfinished(session, training_id)) is None:
+            return
+        workload, training = found
+        training.status, training.finished_at = "succeeded", now(session)
+        versions = [_add_version(session, workload, training, *parts) for parts in outcome.versions]
+        best = versions[outcome.best]
+        training.version = best.version
+        if reason := outcome.reason if training.kind == AUTO else _reason_to_replace(session, workload, best):
+            choose(session, workload, best.version, reason)
+        announce_change(session)
+
+
+def fail(db: Database, training_ids: Sequence[str], error: str) -> None:
+    """Leaves alone those that have already ended."""
+    with db.write() as session:
+        _fail(session, training_ids, error)
+
+
+def _fail(session: Session, training_ids: Sequence[str], error: str) -> None:
+    unfinished = sa.update(Training).where(Training.id.in_(training_ids), Training.status.in_(UNFINISHED))
+    session.execute(unfinished.values(status="failed", error=error, finished_at=now(session)))
+
+
+def _lock_unfinished(session: Session, training_id: str) -> tuple[Workload, Training] | None:
+    its_workload = sa.select(Training.workload_id).where(Training.id == training_id).scalar_subquery()
+    workload = session.scalar(sa.select(Workload).where(Workload.id == its_workload).with_for_update(key_share=True))
+    training = session.get(Training, training_id)
+    return (workload, training) if workload and training and training.status in UNFINISHED else None
+
+
+def _add_version(
+    session: Session, workload: Workload, training: Training, document: dict[str, Any], diagnostics: dict[str, Any]
+) -> ModelVersion:
+    workload.last_version += 1
+    options = options_type(document["kind"]).model_validate(document["options"])
+    version = ModelVersion(
+        workload_id=workload.id,
+        version=workload.last_version,
+        kind=document["kind"],
+        options=options.model_dump(mode="json", exclude_defaults=True),
+        scores=document["scores"],
+        training_id=training.id,
+        created_at=training.finished_at,
+        document=document,
+        diagnostics=diagnostics,
+    )
+    session.add(version)
+    return version
+
+
+def _reason_to_replace(session: Session, workload: Workload, new: ModelVersion) -> str | None:
+    """An experiment with another kind, or other options, must not displace what is serving."""
+    if workload.chosen_version is None:
+        return "nothing was live"
+    old = session.get_one(ModelVersion, (workload.id, workload.chosen_version))
+    return f"retrained version {old.version}" if (old.kind, old.options) == (new.kind, new.options) else None

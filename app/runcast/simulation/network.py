@@ -1,0 +1,117 @@
+"""The closed network: users think, submit a job, and wait while its stages fork into the slots and join."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from runcast.common.arrays import Floats, Ints
+from runcast.simulation.job import SimulatedJob
+from runcast.simulation.slots import NO_TASK, serve
+
+# A slot that a row does not have is busy for ever. Finite, since NO_TASK is added to it.
+_NEVER = 1e300
+
+
+class Served(NamedTuple):
+    """One stage in each of `rows`: the number of its job, its own number, and when each task ends."""
+
+    rows: Ints
+    jobs: Ints
+    stages: Ints
+    ends: Floats
+
+
+class Network:
+    """Runs every replication on every cluster size side by side, as one row each, a whole stage at a step.
+
+    A stage's tasks queue together, so the queue is the stages in order of readiness, ties going by the profile's
+    order. Nothing that queues later can delay a stage, so its end is known as soon as it is served.
+
+    `durations_s` is (replications, jobs, tasks) and `think_s` (replications, jobs). Job u is the first of user u,
+    and whoever finishes takes the next number. A row stops when no number is left.
+    """
+
+    def __init__(self, job: SimulatedJob, slots: Ints, users: int, durations_s: Floats, think_s: Floats) -> None:
+        replications, self._jobs = think_s.shape
+        rows = len(slots) * replications
+        self._job, self._users, self._durations_s, self._think_s = job, users, durations_s, think_s
+        self._replication = np.arange(rows) % replications
+        usable = np.minimum(slots, users * job.tasks).repeat(replications)
+        self._free_at = np.where(np.arange(usable.max()) < usable[:, None], 0.0, _NEVER)
+        self._child_counts = np.array([len(children) for children in job.children])
+        self._finished = np.zeros(rows, dtype=np.intp)
+        self._response_s = np.empty((rows, self._jobs - users + 1))
+        # A seat is one user in one row. It holds that user's current job.
+        seats = rows * users
+        self._number, self._stages_left = np.empty((2, seats), dtype=np.intp)
+        self._submitted_at, self._ends_at = np.empty((2, seats))
+        self._parents_left = np.empty((seats, job.stages), dtype=np.intp)
+        self._parents_end_at, self._queued_at = np.empty((2, seats, job.stages))
+        self._ends_at[:] = 0.0
+        self._submit(np.arange(seats), np.arange(seats) % users)
+        self.running = np.arange(rows)
+
+    def run(self) -> Floats:
+        """(cluster sizes × replications, jobs - users + 1): seconds from each job's submission to its end."""
+        while len(self.running):
+            self.step()
+        return self._response_s
+
+    def step(self) -> Served:
+        rows, seats, stages = self._heads_of_queues()
+        free_at = np.maximum(self._free_at[rows], self._queued_at[seats, stages, None])
+        jobs = self._number[seats]
+        ends = serve(free_at, self._tasks_of(rows, jobs, stages))
+        self._free_at[rows] = free_at
+        self._join(seats, stages, ends.max(axis=1))
+        return Served(rows, jobs, stages, ends)
+
+    def _heads_of_queues(self) -> tuple[Ints, Ints, Ints]:
+        rows = self.running
+        heads = self._queued_at.reshape(len(self._free_at), -1).argmin(axis=1)[rows]
+        # Rows with a far larger stage wait for the others to reach theirs: a step costs as much as its largest.
+        counts = self._job.task_counts[heads % self._job.stages]
+        alike = counts <= 2 * counts.min() + self._free_at.shape[1]
+        users, stages = np.divmod(heads[alike], self._job.stages)
+        return rows[alike], rows[alike] * self._users + users, stages
+
+    def _tasks_of(self, rows: Ints, jobs: Ints, stages: Ints) -> Floats:
+        counts = self._job.task_counts[stages]
+        firsts = (self._replication[rows] * self._jobs + jobs) * self._durations_s.shape[2]
+        offsets = np.arange(counts.max())
+        positions = (firsts + self._job.first_tasks[stages])[:, None] + offsets
+        durations_s: Floats = self._durations_s.take(positions, mode="clip")
+        durations_s[offsets >= counts[:, None]] = NO_TASK
+        return durations_s
+
+    def _join(self, seats: Ints, stages: Ints, ends_at: Floats) -> None:
+        self._queued_at[seats, stages] = np.inf
+        self._release_children(seats, stages, ends_at)
+        self._ends_at[seats] = np.maximum(self._ends_at[seats], ends_at)
+        self._stages_left[seats] = left = self._stages_left[seats] - 1
+        if not left.all():
+            self._finish(seats[left == 0])
+
+    def _release_children(self, seats: Ints, stages: Ints, ends_at: Floats) -> None:
+        counts = self._child_counts[stages]
+        children = seats.repeat(counts), np.concatenate([self._job.children[stage] for stage in stages.tolist()])
+        self._parents_left[children] = left = self._parents_left[children] - 1
+        self._parents_end_at[children] = latest = np.maximum(self._parents_end_at[children], ends_at.repeat(counts))
+        self._queued_at[children] = np.where(left, np.inf, latest)
+
+    def _finish(self, seats: Ints) -> None:
+        rows = seats // self._users
+        finished = self._finished[rows]
+        self._response_s[rows, finished] = self._ends_at[seats] - self._submitted_at[seats]
+        self._finished[rows] = finished + 1
+        numbers = finished + self._users
+        more = numbers < self._jobs
+        self._submit(seats[more], numbers[more])
+        self.running = np.flatnonzero(self._finished < self._response_s.shape[1])
+
+    def _submit(self, seats: Ints, numbers: Ints) -> None:
+        submitted_at = self._ends_at[seats] + self._think_s[self._replication[seats // self._users], numbers]
+        self._number[seats], self._submitted_at[seats] = numbers, submitted_at
+        self._stages_left[seats], self._parents_left[seats] = self._job.stages, self._job.parent_counts
+        self._parents_end_at[seats] = 0.0
+        self._queued_at[seats] = np.where(self._job.parent_counts, np.inf, submitted_at[:, None] + self._job.overhead_s)

@@ -1,0 +1,89 @@
+"""A job's stages and task durations, as users write them."""
+
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from runcast.common.errors import quote
+from runcast.common.validation import Input, Number
+
+MAX_STAGES = 20_000
+MAX_TASKS = 2_000_000
+MAX_LINKS = 200_000
+_SHOWN_OF_CYCLE = 6
+
+Duration = Annotated[Number, Field(ge=0, le=1e10)]
+Trace = Annotated[list[Duration], Field(min_length=1, max_length=MAX_TASKS, fail_fast=True)]
+
+
+class Stage(Input):
+    """Tasks that become ready together, once every stage in `after` has ended."""
+
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    tasks: Annotated[int, Field(ge=1)]
+    after: list[str] = Field(default_factory=list, fail_fast=True)
+    durations_s: Trace | None = Field(
+        default=None, description="One for each task, replayed in this order; or any other number, drawn at random."
+    )
+    mean_s: Duration | None = Field(default=None, description="The mean task, where there is no `durations_s`.")
+    max_s: Duration | None = Field(default=None, description="The longest task; `mean_s` unless set.")
+
+    @model_validator(mode="after")
+    def _has_one_source_of_durations(self) -> Self:
+        if self.durations_s is not None:
+            if self.mean_s is not None or self.max_s is not None:
+                raise ValueError("give either durations_s, or mean_s and max_s, but not both")
+        elif self.mean_s is None:
+            raise ValueError("the stage has no task durations. Give durations_s, or mean_s and max_s")
+        elif self.max_s is not None and self.max_s < self.mean_s * (1 - 1e-9):
+            raise ValueError(f"max_s ({self.max_s:g}) is below mean_s ({self.mean_s:g}). Correct one of them")
+        return self
+
+
+class Profile(Input):
+    slots: Annotated[Number, Field(ge=1e-3, le=1e9, description="What the job had when it was profiled.")]
+    overhead_s: Duration = Field(default=0, description="Time in which no task runs, such as start-up.")
+    stages: Annotated[list[Stage], Field(min_length=1, max_length=MAX_STAGES, fail_fast=True)]
+
+    @property
+    def tasks(self) -> int:
+        return sum(stage.tasks for stage in self.stages)
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> Self:
+        _check_size("tasks", self.tasks, MAX_TASKS)
+        _check_size("entries in `after`", sum(len(stage.after) for stage in self.stages), MAX_LINKS)
+        _check_no_cycle(_parents_by_name(self.stages))
+        return self
+
+
+def _check_size(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        # Pydantic's own name for a list over its limit, so that both are refused alike.
+        message = "the job has more than the limit of {limit} {what}. Profile it on a smaller input, or merge stages"
+        raise PydanticCustomError("too_long", message, {"limit": f"{limit:,}", "what": what})
+
+
+def _parents_by_name(stages: list[Stage]) -> dict[str, list[str]]:
+    parents: dict[str, list[str]] = {}
+    for stage in stages:
+        if stage.name in parents:
+            raise ValueError(f"two stages are named {quote(stage.name)}. Give each a name of its own")
+        parents[stage.name] = stage.after
+    for name, after in parents.items():
+        if unknown := [parent for parent in after if parent not in parents]:
+            raise ValueError(
+                f"the stage {quote(name)} comes after {quote(unknown[0])}, an unknown stage. Add it or correct the name"
+            )
+    return parents
+
+
+def _check_no_cycle(parents: dict[str, list[str]]) -> None:
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        shown = " -> ".join(map(quote, cycle[:_SHOWN_OF_CYCLE])) + (" -> ..." if len(cycle) > _SHOWN_OF_CYCLE else "")
+        raise ValueError(f"the stages form a cycle, {shown}, so none can start. Remove a link from `after`") from None

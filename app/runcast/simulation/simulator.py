@@ -1,0 +1,137 @@
+"""Estimates a job's mean runtime, by replicating the network until the estimate is precise enough."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from scipy.special import stdtrit
+
+from runcast.common.arrays import Floats
+from runcast.common.errors import TooLarge
+from runcast.simulation.job import SimulatedJob
+from runcast.simulation.network import Network
+from runcast.simulation.profile import Profile
+
+LEVEL = 0.95
+DEFAULT_PRECISION = 0.01
+DEFAULT_THINK_TIME_S = 10.0
+MAX_SLOTS = 100_000
+MAX_USERS = 1000
+MIN_REPLICATIONS, MAX_REPLICATIONS = 8, 10_000
+# With several users, a replication runs this many jobs for each and leaves out the first, which met an idle cluster.
+JOBS_PER_USER, WARM_UP_JOBS_PER_USER = 12, 4
+
+# Effort is counted in tasks. A stage costs as much as STAGE_EFFORT of them.
+STAGE_EFFORT = 20
+# For one replication on every cluster size: more is refused.
+MAX_EFFORT = 10_000_000
+# For all replications on one cluster size: no more are started after it.
+EFFORT_CAP = 10_000_000
+# Less than the first would leave NumPy idle, and more than the second takes too much memory.
+_SMALLEST_BATCH, _LARGEST_BATCH = 50_000, 4_000_000
+_FIRST_REPLICATIONS, _ROWS_ENOUGH = 256, 64
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The mean runtime and its confidence interval. `precise` is false if a cap came before the asked precision."""
+
+    slots: int
+    runtime_s: float
+    low_s: float
+    high_s: float
+    replications: int
+    precise: bool
+
+
+def simulate(
+    profile: Profile,
+    slots: Sequence[int],
+    users: int = 1,
+    think_time_s: float = DEFAULT_THINK_TIME_S,
+    seed: int = 0,
+    precision: float = DEFAULT_PRECISION,
+) -> list[Estimate]:
+    """An estimate for each of `slots`. All meet the same durations, and none depends on which others are asked for.
+
+    `precision` bounds the interval's half-width, as a share of the mean.
+    """
+    check_effort(profile, len(set(slots)), users)
+    job, random = SimulatedJob.of(profile), np.random.default_rng(seed)
+    exact = not job.is_random and (users == 1 or think_time_s == 0)
+    samples: dict[int, Floats] = {count: np.empty(0) for count in sorted(set(slots))}
+    estimates: dict[int, Estimate] = {}
+    for replications in [1] if exact else _batches(effort(profile, users)):
+        if not (wanted := [count for count in samples if count not in estimates or not estimates[count].precise]):
+            break
+        batch = replicate(job, wanted, replications, random, users, think_time_s)
+        for count, runtimes_s in zip(wanted, batch, strict=True):
+            samples[count] = np.concatenate((samples[count], runtimes_s))
+            if exact or len(samples[count]) >= MIN_REPLICATIONS:
+                estimates[count] = _estimate(count, samples[count], precision)
+    return [estimates[count] for count in slots]
+
+
+def replicate(
+    job: SimulatedJob,
+    slots: Sequence[int],
+    replications: int,
+    random: np.random.Generator,
+    users: int = 1,
+    think_s: float = 0,
+) -> Floats:
+    """(len(slots), replications): each replication's mean runtime. `slots` are in rising order."""
+    jobs = jobs_per_replication(users) + users - 1
+    durations_s = job.draw(replications, jobs, random)
+    # A lone user always meets an idle cluster, however long the thought.
+    thinks_s = random.exponential(think_s if users > 1 else 0, (replications, jobs))
+    warm_up = WARM_UP_JOBS_PER_USER * users if users > 1 else 0
+    rows_at_once = min(_ROWS_ENOUGH, _LARGEST_BATCH // (users * job.tasks))
+    means = [
+        Network(job, np.array(group), users, durations_s, thinks_s).run()[:, warm_up:].mean(axis=1)
+        for group in _similar_sizes(slots, max(1, rows_at_once // replications))
+    ]
+    return np.concatenate(means).reshape(len(slots), replications)
+
+
+def jobs_per_replication(users: int) -> int:
+    return JOBS_PER_USER * users if users > 1 else 1
+
+
+def effort(profile: Profile, users: int) -> int:
+    """Of one replication on one cluster size."""
+    return jobs_per_replication(users) * (profile.tasks + STAGE_EFFORT * len(profile.stages))
+
+
+def check_effort(profile: Profile, sizes: int, users: int) -> None:
+    if (asked := sizes * effort(profile, users)) > MAX_EFFORT:
+        raise TooLarge(
+            f"One replication of this would take {asked:,} tasks, and the limit is {MAX_EFFORT:,}: cluster sizes "
+            f"({sizes}) × jobs ({jobs_per_replication(users):,}) × (tasks + {STAGE_EFFORT} a stage). "
+            "Ask for fewer cluster sizes at a time, or fewer users."
+        )
+
+
+def _batches(effort_of_one: int) -> Iterator[int]:
+    """How many replications to run next: as many as so far, until a cap is reached."""
+    cap = max(MIN_REPLICATIONS, min(MAX_REPLICATIONS, EFFORT_CAP // effort_of_one))
+    first = max(MIN_REPLICATIONS, min(_FIRST_REPLICATIONS, _SMALLEST_BATCH // effort_of_one))
+    done = 0
+    while done < cap:
+        yield (batch := min(max(first, done), cap - done, max(1, _LARGEST_BATCH // effort_of_one)))
+        done += batch
+
+
+def _similar_sizes(slots: Sequence[int], most: int) -> Iterator[list[int]]:
+    """Sizes that share a network take as many steps as the smallest needs, each as wide as the largest."""
+    for _, similar in groupby(slots, key=lambda count: count.bit_length() // 3):
+        sizes = list(similar)
+        yield from (sizes[first : first + most] for first in range(0, len(sizes), most))
+
+
+def _estimate(slots: int, runtimes_s: Floats, precision: float) -> Estimate:
+    count, mean_s = len(runtimes_s), float(runtimes_s.mean())
+    error_s = runtimes_s.std(ddof=1) / np.sqrt(count) * stdtrit(count - 1, (1 + LEVEL) / 2) if count > 1 else 0.0
+    half_s = float(error_s)
+    return Estimate(slots, mean_s, max(mean_s - half_s, 0.0), mean_s + half_s, count, half_s <= precision * mean_s)

@@ -1,0 +1,55 @@
+"""The scheduling rule: tasks start in the order they queued, each on the slot that is free first.
+
+Every array has a row per replication. Rows never affect each other.
+"""
+
+import numpy as np
+
+from runcast.common.arrays import Floats
+
+# Pads the rows that have fewer tasks than others.
+NO_TASK = -np.inf
+_FEW_SLOTS = 128
+
+
+def serve(free_at: Floats, durations_s: Floats) -> Floats:
+    """When each of the queued tasks (rows, tasks) ends. Updates `free_at` (rows, slots), in no particular order."""
+    slots, tasks = free_at.shape[1], durations_s.shape[1]
+    if slots <= _FEW_SLOTS and slots <= tasks:
+        return _serve_in_waves(free_at, durations_s)
+    # The next n tasks can only reach the n slots that are free first, which spares a large cluster most sorting.
+    reach = _FEW_SLOTS + slots // 32
+    ends = []
+    for first in range(0, tasks, reach):
+        queued = durations_s[:, first : first + reach]
+        free_at.sort()
+        ends.append(_serve_in_waves(free_at[:, : queued.shape[1]], queued))
+    return np.concatenate(ends, axis=1)
+
+
+def _serve_in_waves(free_at: Floats, durations_s: Floats) -> Floats:
+    """Deals the next tasks to the slots, earliest first, and keeps the deal up to the first task that it wrongs.
+
+    A task is wronged if one dealt before it ends before its slot is free: it would have had that task's slot.
+    """
+    (rows, slots), tasks = free_at.shape, durations_s.shape[1]
+    queue, ends = np.full((2, rows, tasks + slots), NO_TASK)
+    queue[:, :tasks] = durations_s
+    next_durations, next_ends = _windows(queue, slots), _windows(ends, slots)
+    heads = np.arange(rows) * (tasks + slots)
+    while True:
+        dealt = next_durations[heads]
+        if dealt[:, 0].max() == NO_TASK:
+            served: Floats = ends[:, :tasks]
+            return served
+        free_at.sort()
+        dealt += free_at
+        next_ends[heads] = dealt
+        kept = np.fmin.accumulate(dealt, axis=1) >= free_at
+        np.copyto(free_at, dealt, where=kept)
+        heads += kept.sum(axis=1)
+
+
+def _windows(table: Floats, width: int) -> Floats:
+    """A writable view whose row i is the `width` entries from flat position i. NumPy's own takes 20 times as long."""
+    return np.ndarray((table.size - width + 1, width), table.dtype, table, strides=(table.itemsize, table.itemsize))

@@ -1,0 +1,225 @@
+"""The schema as the code sees it. Alembic alone creates it; `alembic check` holds the two together."""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+import sqlalchemy as sa
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from runcast.formats.run import RunStatus
+from runcast.modeling.dimensions import Config, Dimensions, Role
+
+TrainingStatus = Literal["queued", "running", "succeeded", "failed"]
+UNFINISHED = ("queued", "running")
+Scope = Literal["read", "write", "admin"]
+
+# SQLite numbers rows only in a column of exactly the type INTEGER, which has 64 bits there.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+# JSON, not JSONB, which would reorder a workload's dimensions.
+Json = sa.JSON(none_as_null=True)
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """A time in UTC, which SQLite stores without its zone."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {str: sa.Text, float: sa.Double, datetime: Moment, dict[str, Any]: Json}
+
+
+def _workload_id(**options: Any) -> Mapped[int]:
+    return mapped_column(sa.ForeignKey("workloads.id", ondelete="CASCADE"), **options)
+
+
+def _few_runs(name: str, condition: sa.ColumnElement[bool]) -> sa.Index:
+    """Finds the rare runs among a million, and costs the others nothing."""
+    return sa.Index(name, "workload_id", "sequence", postgresql_where=condition, sqlite_where=condition)
+
+
+class Workload(Base):
+    """Whoever changes a workload, its runs or its versions locks this row first."""
+
+    __tablename__ = "workloads"
+    __table_args__: Any = {"sqlite_autoincrement": True}  # noqa: RUF012
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    roles: Mapped[dict[str, Role]] = mapped_column(Json)
+    defaults: Mapped[Config] = mapped_column(Json)
+    auto_train: Mapped[bool]
+    # {"config": ..., "profile": ...}, put before any run exists.
+    described: Mapped[dict[str, Any] | None]
+    created_at: Mapped[datetime]
+    run_count: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+
+    last_version: Mapped[int] = mapped_column(default=0)
+    chosen_version: Mapped[int | None]
+    pinned_version: Mapped[int | None]
+
+    # What automatic training has yet to see.
+    untrained_runs: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    retrain_wanted: Mapped[bool] = mapped_column(default=False)
+    first_change_at: Mapped[datetime | None]
+    last_change_at: Mapped[datetime | None]
+
+    # How the live model has done on new runs.
+    checks_due: Mapped[bool] = mapped_column(default=False)
+    checked_through: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    recent_accuracy: Mapped[dict[str, Any] | None]
+    drifts: Mapped[list[dict[str, Any]]] = mapped_column(Json, default=list)
+
+    @property
+    def dimensions(self) -> Dimensions:
+        return Dimensions(self.roles, self.defaults)
+
+    @property
+    def live_version(self) -> int | None:
+        return self.pinned_version or self.chosen_version
+
+
+class Run(Base):
+    __tablename__ = "runs"
+    __table_args__ = (
+        sa.UniqueConstraint("workload_id", "id", name="runs_by_id"),
+        sa.Index("runs_in_order", "workload_id", "sequence"),
+        _few_runs("runs_with_profiles", sa.column("profile").is_not(None)),
+        _few_runs("runs_excluded", sa.column("excluded") == sa.true()),
+        _few_runs("runs_unsuccessful", sa.column("status") != "succeeded"),
+    )
+
+    # Within a workload this is also the order of commits, since writers hold the workload's lock.
+    sequence: Mapped[int] = mapped_column(Serial, primary_key=True)
+    # No foreign key: PostgreSQL checks one row by row, which doubles the cost of an import.
+    workload_id: Mapped[int]
+    id: Mapped[str]
+    config: Mapped[Config] = mapped_column(Json)
+    runtime_s: Mapped[float | None]
+    status: Mapped[RunStatus] = mapped_column(sa.Text)
+    failure_reason: Mapped[str | None]
+    finished_at: Mapped[datetime | None]
+    profile: Mapped[dict[str, Any] | None]
+    imported: Mapped[bool]
+    excluded: Mapped[bool]
+    exclusion_reason: Mapped[str | None]
+    created_at: Mapped[datetime]
+    # The version that was live when the run arrived, and so cannot have seen it.
+    live_version: Mapped[int | None]
+
+
+class Check(Base):
+    """What the live model had expected of a run. Only a workload's latest are kept."""
+
+    __tablename__ = "checks"
+
+    run_sequence: Mapped[int] = mapped_column(sa.BigInteger, primary_key=True, autoincrement=False)
+    workload_id: Mapped[int] = _workload_id(index=True)
+    version: Mapped[int]
+    predicted_s: Mapped[float]
+    percentile: Mapped[float]
+    spread: Mapped[float]
+    doubt: Mapped[float]
+    extrapolated: Mapped[bool]
+    # Whether a miss on this run speaks of drift.
+    evidence: Mapped[bool]
+
+
+class Machine(Base):
+    __tablename__ = "machines"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    cores: Mapped[float | None]
+    memory_gb: Mapped[float | None]
+    price_per_hour: Mapped[float | None]
+
+
+class Training(Base):
+    __tablename__ = "trainings"
+    __table_args__ = (sa.Index("trainings_by_status", "status", "workload_id"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    workload_id: Mapped[int] = _workload_id(index=True)
+    kind: Mapped[str]
+    options: Mapped[dict[str, Any]]
+    seed: Mapped[int]
+    automatic: Mapped[bool]
+    status: Mapped[TrainingStatus] = mapped_column(sa.Text, default="queued")
+    attempts: Mapped[int] = mapped_column(default=0)
+    version: Mapped[int | None]
+    error: Mapped[str | None]
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class ModelVersion(Base):
+    """Never changed once written. Repeats the document's kind, scores and non-default options, for listing."""
+
+    __tablename__ = "model_versions"
+
+    workload_id: Mapped[int] = _workload_id(primary_key=True)
+    version: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    options: Mapped[dict[str, Any]]
+    scores: Mapped[dict[str, Any] | None]
+    training_id: Mapped[str]
+    created_at: Mapped[datetime]
+    document: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    diagnostics: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+
+
+class Promotion(Base):
+    __tablename__ = "promotions"
+
+    sequence: Mapped[int] = mapped_column(Serial, primary_key=True)
+    workload_id: Mapped[int] = _workload_id(index=True)
+    version: Mapped[int]
+    reason: Mapped[str]
+    created_at: Mapped[datetime]
+
+
+class ApiKey(Base):
+    """Revoked keys stay, so that revoking the last one does not open the service."""
+
+    __tablename__ = "api_keys"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    scope: Mapped[Scope] = mapped_column(sa.Text)
+    secret_hash: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
+class SignIn(Base):
+    """A browser's cookie stands for a key, which it never holds."""
+
+    __tablename__ = "sign_ins"
+
+    token_hash: Mapped[str] = mapped_column(primary_key=True)
+    key_id: Mapped[int] = mapped_column(sa.ForeignKey("api_keys.id"))
+    expires_at: Mapped[datetime]
+
+
+class Heartbeat(Base):
+    __tablename__ = "heartbeats"
+
+    worker_id: Mapped[str] = mapped_column(primary_key=True)
+    beat_at: Mapped[datetime]
+
+
+class Revision(Base):
+    """One row, counted up by every change to what replicas hold in memory."""
+
+    __tablename__ = "revision"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(sa.BigInteger)

@@ -1,0 +1,46 @@
+"""Finding and creating workloads."""
+
+import re
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from runcast.common.errors import Invalid, NotFound, quote
+from runcast.modeling.dimensions import Dimensions
+from runcast.store.database import now
+from runcast.store.inserts import insert
+from runcast.store.tables import Workload
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise Invalid(
+            f"name: {quote(name)} cannot be a workload's name. "
+            "Start with a letter or digit and use up to 100 letters, digits, '.', '_' and '-'."
+        )
+
+
+def no_such_workload(name: str) -> NotFound:
+    return NotFound(f"There is no workload {quote(name)}. Post a run to it, or see GET /v1/workloads.")
+
+
+def find_workload(session: Session, name: str, lock: bool = False) -> Workload | None:
+    check_name(name)
+    query = sa.select(Workload).where(Workload.name == name)
+    return session.scalar(query.with_for_update(key_share=True) if lock else query)
+
+
+def get_workload(session: Session, name: str, lock: bool = False) -> Workload:
+    workload = find_workload(session, name, lock)
+    if workload is None:
+        raise no_such_workload(name)
+    return workload
+
+
+def create_workload(session: Session, name: str, dimensions: Dimensions) -> Workload:
+    """Returns it locked. If another request has just created it, that one stands."""
+    row = {"name": name, "roles": dimensions.roles, "defaults": dimensions.defaults, "auto_train": True}
+    session.execute(insert(session, Workload).values(**row, created_at=now(session)).on_conflict_do_nothing())
+    return get_workload(session, name, lock=True)

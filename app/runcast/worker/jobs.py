@@ -1,0 +1,59 @@
+"""Takes one training from queued to ended."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from runcast.common.errors import RuncastError, Unavailable
+from runcast.process.sandbox import Crashed, Sandbox
+from runcast.services.training import jobs
+from runcast.store.database import Database
+from runcast.worker.fitting import fit
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Trainer:
+    db: Database
+    sandbox: Sandbox
+    running: set[str] = field(default_factory=set)
+    abandoned: bool = False
+
+    def run(self, training_id: str) -> None:
+        self.running.add(training_id)
+        try:
+            self._train(training_id)
+        finally:
+            self.running.discard(training_id)
+
+    def _train(self, training_id: str) -> None:
+        job = _through_outages(lambda: jobs.begin(self.db, training_id))
+        if job is None:
+            return
+        context = {"training": training_id, "kind": job.kind}
+        try:
+            outcome = _through_outages(lambda: self.sandbox.call(fit, self.db, job))
+        except (RuncastError, Crashed) as error:
+            if self.abandoned:
+                # We stopped the fit ourselves. The job must stay unfinished, for another worker.
+                threading.Event().wait()
+            logger.warning("training failed", extra={**context, "error": str(error)})
+            message = error.detail if isinstance(error, RuncastError) else "The fit crashed. See the worker's log."
+            _through_outages(lambda: jobs.fail(self.db, [training_id], message))
+        else:
+            _through_outages(lambda: jobs.publish(self.db, training_id, outcome))
+            logger.info("training succeeded", extra=context)
+
+
+def _through_outages(step: Callable[[], T]) -> T:
+    while True:
+        try:
+            return step()
+        except Unavailable:
+            time.sleep(1)

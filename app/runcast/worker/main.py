@@ -1,0 +1,65 @@
+"""A worker process, from start to signal."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import uuid
+
+from runcast.process.logs import configure_logging
+from runcast.process.sandbox import Sandbox, when_orphaned
+from runcast.process.settings import Settings
+from runcast.services.monitoring.accuracy import check_new_runs
+from runcast.services.training.jobs import start_due_trainings
+from runcast.store import queue
+from runcast.store.migrate import open_database
+from runcast.worker.jobs import Trainer
+from runcast.worker.upkeep import Watch, prune_queue, repeat
+
+# Under the 30 s that Kubernetes allows. A training that needs longer goes to another worker.
+SHUTDOWN_PATIENCE_S = 25
+
+logger = logging.getLogger("runcast.worker")
+
+
+def run_worker(parent: int | None = None) -> None:
+    """Returns after SIGINT or SIGTERM, or once the process `parent` is gone."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    if parent is not None:
+        when_orphaned(parent, stop.set)
+    settings = Settings()
+    configure_logging(settings)
+    limits = (settings.concurrent_trainings, settings.training_timeout_s, settings.training_memory_mb)
+    sandbox = Sandbox(*limits, warm_up="runcast.worker.fitting:warm_up")
+    try:
+        _work(Trainer(open_database(settings.database_url), sandbox), settings, stop)
+    finally:
+        sandbox.close()
+
+
+def _work(trainer: Trainer, settings: Settings, stop: threading.Event) -> None:
+    db, worker_id, stopped = trainer.db, uuid.uuid4().hex, threading.Event()
+    watch = Watch(db, worker_id, settings.worker_timeout_s)
+    repeat(watch.beat, settings.worker_timeout_s / 5, stopped)
+    queue.start_consuming(db, worker_id, trainer.run, settings.concurrent_trainings)
+    repeat(watch.take_over, settings.worker_timeout_s / 5, stop)
+    repeat(lambda: start_due_trainings(db, settings.auto_train_pause_s), settings.auto_train_pause_s / 4, stop)
+    repeat(lambda: check_new_runs(db), settings.auto_train_pause_s / 4, stop)
+    repeat(lambda: prune_queue(db), 10, stop)
+    logger.info("worker ready", extra={"worker": worker_id})
+    stop.wait()
+    queue.stop_consuming(SHUTDOWN_PATIENCE_S)
+    stopped.set()
+    if trainer.running:
+        trainer.abandoned = True
+        trainer.sandbox.close()
+        logger.warning("leaving unfinished trainings to another worker", extra={"trainings": list(trainer.running)})
+        # Their threads never return, and an ordinary exit would wait for them.
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    run_worker(parent=int(sys.argv[1]))
