@@ -1,15 +1,20 @@
 import os
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+# Tests run side by side, and their matrices are small. This has to come before NumPy is first imported.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 pytest.register_assert_rewrite("tests.support", "tests.thesis")
 
 from tests.support.postgres import PostgresServer, find_binaries, scratch_database  # noqa: E402
 from tests.support.service import Service  # noqa: E402
 
 DATABASES = ["sqlite", "postgresql"]
+SLOW_FIXTURES = {"postgres_binaries", "postgres_server_url", "window"}
+FAULTS = Path(__file__).parent / "faults"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -69,6 +74,19 @@ def postgresql_service(postgres_server_url):
 def service(request):
     """Shared by all tests and open to them without a key, so never create one in it."""
     return request.getfixturevalue(f"{request.param}_service")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: needs PostgreSQL, a browser or another real program; not in `make test`")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        on_postgres = "postgresql" in (parameters.get("service"), parameters.get("database_url"))
+        if on_postgres or SLOW_FIXTURES.intersection(item.fixturenames) or item.path.is_relative_to(FAULTS):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_sessionfinish(session):
