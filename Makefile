@@ -1,18 +1,20 @@
-# demo, test and lint set up .venv themselves. They need Python 3.11 or later with pip, and nothing else.
+# demo, test, test-all and lint set up .venv themselves. They need Python 3.11 or later with pip, and nothing else.
 PYTHON ?= python3
 VENV ?= .venv
-# Test processes. Much of their time goes to waiting for servers.
-JOBS ?= 3
+# Test processes.
+JOBS ?= 2
 BIN := $(VENV)/bin
 # The machine's own pip does the installing, since Debian's Python cannot put one into a new environment.
 INSTALL := $(PYTHON) -m pip --python $(BIN)/python install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile
 COMPILE := uv pip compile --quiet --universal --no-header --no-annotate pyproject.toml
 
-.PHONY: help demo test lint benchmarks lock
+.PHONY: help demo test test-all lint benchmarks lock
 
 help:
 	@echo "make demo   serve the example workloads (PORT=8080 picks the port)"
-	@echo "make test   run the tests (ARGS='tests/cli -x' goes to pytest)"
+	@echo "make test   run the quick tests, on SQLite (ARGS='tests/cli -x' goes to pytest)"
+	@echo "make test-all   add PostgreSQL, faults, browsers and other real programs"
 	@echo "make lint   check style, types and layers"
 	@echo "make benchmarks   measure speed and accuracy (ARGS=serving picks one)"
 	@echo "make lock   bring requirements/ in line with pyproject.toml (needs uv)"
@@ -21,7 +23,10 @@ demo: $(VENV)/.runtime-installed
 	@$(BIN)/runcast demo --data-dir .demo $(if $(PORT),--port $(PORT)) $(ARGS)
 
 test: $(VENV)/.dev-installed
-	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(VENV)/.dev-installed
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import closing
 from pathlib import Path
@@ -59,7 +60,26 @@ def db(database_url):
 
 
 @pytest.fixture(scope="session")
+def local_service(tmp_path_factory):
+    """The one to use by default: on SQLite, in this process. Shared and open like `service`."""
+    from tests.support.local import LocalService
+
+    with LocalService(f"sqlite:///{tmp_path_factory.mktemp('local')}/runcast.db") as running:
+        yield running
+
+
+@pytest.fixture
+def fresh_service(sqlite_url):
+    """Like `local_service`, but empty and for one test alone."""
+    from tests.support.local import LocalService
+
+    with LocalService(sqlite_url) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
 def sqlite_service(tmp_path_factory):
+    """`runcast serve` with its worker, queue and child processes, which take seconds to start."""
     with Service(f"sqlite:///{tmp_path_factory.mktemp('service')}/runcast.db") as running:
         yield running
 
@@ -73,7 +93,7 @@ def postgresql_service(postgres_server_url):
 @pytest.fixture(scope="session", params=DATABASES)
 def service(request):
     """Shared by all tests and open to them without a key, so never create one in it."""
-    return request.getfixturevalue(f"{request.param}_service")
+    return request.getfixturevalue("local_service" if request.param == "sqlite" else "postgresql_service")
 
 
 def pytest_configure(config):
@@ -87,6 +107,12 @@ def pytest_collection_modifyitems(items):
         on_postgres = "postgresql" in (parameters.get("service"), parameters.get("database_url"))
         if on_postgres or SLOW_FIXTURES.intersection(item.fixturenames) or item.path.is_relative_to(FAULTS):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    # Otherwise the collector walks through every imported module again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_sessionfinish(session):

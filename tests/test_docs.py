@@ -52,8 +52,8 @@ def test_every_option_of_a_kind_is_documented():
     assert missing(f"`{name}`" for kind in KINDS for name in options_type(kind).model_fields) == []
 
 
-def test_every_metric_is_documented(sqlite_service):
-    assert missing(metric_names(sqlite_service)) == []
+def test_every_metric_is_documented(local_service):
+    assert missing(metric_names(local_service)) == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -2,7 +2,6 @@ import re
 from contextlib import closing
 from datetime import UTC, datetime
 
-import httpx
 import pytest
 import sqlalchemy as sa
 
@@ -12,7 +11,8 @@ from runcast.services import auth
 from runcast.services.serving.model_cache import Snapshot
 from runcast.store.database import Database
 from runcast.store.tables import SignIn
-from tests.support.service import Service, expect, refusal
+from tests.support.local import LocalService
+from tests.support.service import client_of, expect, refusal
 from tests.support.waiting import eventually
 
 # POST routes that only compute.
@@ -35,9 +35,9 @@ ADMIN_ROUTES = {("delete", "/v1/workloads/{name}"), ("delete", "/v1/machines/{na
         {"Authorization": "Bearer wrong"},
     ],
 )
-def test_with_no_key_created_only_a_plain_local_request_is_let_in(sqlite_service, headers):
-    expect(sqlite_service.client.get("/v1/workloads", headers={"Origin": sqlite_service.url}))
-    refusal(sqlite_service.client.get("/v1/workloads", headers=headers), 401)
+def test_with_no_key_created_only_a_plain_local_request_is_let_in(local_service, headers):
+    expect(local_service.client.get("/v1/workloads", headers={"Origin": local_service.url}))
+    refusal(local_service.client.get("/v1/workloads", headers=headers), 401)
 
 
 @pytest.mark.parametrize(("peer", "is_open"), [("127.0.0.1", True), ("::1", True), ("192.0.2.7", False)])
@@ -48,8 +48,10 @@ def test_a_peer_elsewhere_is_not_let_in_by_naming_loopback(peer, is_open):
 
 @pytest.fixture
 def locked(database_url):
-    with Service(database_url, "--no-worker") as service, closing(Database(database_url)) as db:
+    """Keys come from outside the service, as they do from `runcast keys`."""
+    with LocalService(database_url, worker=False) as service, closing(Database(database_url)) as db:
         secrets = {scope: auth.create_key(db, scope, scope) for scope in auth.SCOPES}
+        expect(service.client.get("/readyz"))
         yield service, db, secrets
 
 
@@ -69,7 +71,7 @@ def test_every_route_needs_a_strong_enough_key_that_is_not_revoked(locked):
     paths = expect(call("get", "/openapi.json", "read"))["paths"]
     assert len(paths) > 10
     for path in ("/healthz", "/readyz"):
-        expect(httpx.get(service.url + path, trust_env=False))
+        expect(call("get", path))
         del paths[path]
     for path, operations in {**paths, "/openapi.json": ["get"]}.items():
         for method in operations:
@@ -89,7 +91,7 @@ def test_every_route_needs_a_strong_enough_key_that_is_not_revoked(locked):
 
 def signed_in(service, secret, **form):
     """The answer to signing in, and a client that carries its cookie and, like a page's script, its origin."""
-    browser = httpx.Client(base_url=service.url, headers={"Origin": service.url}, trust_env=False)
+    browser = client_of(service.url, headers={"Origin": service.url})
     return browser.post("/sign-in", data={"key": secret, **form}), browser
 
 

@@ -70,26 +70,26 @@ def test_drift_is_flagged_and_recent_runs_prevail_where_none_was_measured(servic
     assert expect(service.client.get(f"{path}/runs"))["items"][0]["runtime_s"] == runs(60)[0]["runtime_s"]
 
 
-def test_without_a_new_model_it_stays_drifting(sqlite_service):
-    path = trained(sqlite_service)
-    expect(sqlite_service.client.post(f"{path}/runs", json=runs(10, factor=0.5, seed=1)), 201)
-    first = accuracy_after(sqlite_service, path, 10)
-    expect(sqlite_service.client.post(f"{path}/runs", json=runs(10, factor=0.5, seed=2)), 201)
-    later = accuracy_after(sqlite_service, path, 20)
+def test_without_a_new_model_it_stays_drifting(local_service):
+    path = trained(local_service)
+    expect(local_service.client.post(f"{path}/runs", json=runs(10, factor=0.5, seed=1)), 201)
+    first = accuracy_after(local_service, path, 10)
+    expect(local_service.client.post(f"{path}/runs", json=runs(10, factor=0.5, seed=2)), 201)
+    later = accuracy_after(local_service, path, 20)
     assert later["drifting"]
     assert later["drift"] == first["drift"]
     assert later["bias"] == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("source", ["imported", "backdated", "extrapolated"])
-def test_history_and_runs_outside_the_range_are_no_evidence_of_drift(sqlite_service, source):
-    client, path = sqlite_service.client, trained(sqlite_service)
+def test_history_and_runs_outside_the_range_are_no_evidence_of_drift(local_service, source):
+    client, path = local_service.client, trained(local_service)
     if source == "imported":
         rows = "".join(f"{run['config']['vms']},{run['runtime_s']}\n" for run in runs(16, factor=2))
         expect(client.post(f"{path}/imports", content=f"vms,runtime_s\n{rows}"), 201)
     else:
         fields = {"finished_at": "2020-01-01T00:00:00Z"} if source == "backdated" else {"nodes": (20, 24)}
         expect(client.post(f"{path}/runs", json=runs(16, factor=2, **fields)), 201)
-    assert accuracy_after(sqlite_service, path, 16)["drift"] is None
-    sqlite_service.train(path, "gp")
-    assert predicted_s(sqlite_service, path, 2) == pytest.approx(1800, rel=0.15)
+    assert accuracy_after(local_service, path, 16)["drift"] is None
+    local_service.train(path, "gp")
+    assert predicted_s(local_service, path, 2) == pytest.approx(1800, rel=0.15)

@@ -8,15 +8,15 @@ FORMULA = "=cmd()"
 
 
 @pytest.fixture(scope="module")
-def get(sqlite_service):
+def get(local_service):
     runs = [
         run | {"config": run["config"] | {"engine": engine}}
         for engine, work_s in (("a", 3600), (FORMULA, 7200))
         for run in scaling_runs(work_s=work_s)
     ]
-    path = sqlite_service.declare({"vms": "nodes", "engine": "category"}, runs, defaults={"engine": "a"})
-    sqlite_service.train(path, "mlr")
-    return lambda route: sqlite_service.client.get(f"{path}/{route}")
+    path = local_service.declare({"vms": "nodes", "engine": "category"}, runs, defaults={"engine": "a"})
+    local_service.train(path, "mlr")
+    return lambda route: local_service.client.get(f"{path}/{route}")
 
 
 def test_a_curve_spans_what_was_measured_and_equals_the_predictions(get):

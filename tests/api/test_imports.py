@@ -96,12 +96,12 @@ def test_a_mix_is_refused_or_split_and_all_groups_are_stored_or_none(service):
     assert [run["config"] for run in stored(service, f"/v1/workloads/{prefix}word-count")] == [{"vms": 1}, {"vms": 2}]
 
 
-def test_one_spark_log_is_enough_for_a_scaling_curve(sqlite_service):
+def test_one_spark_log_is_enough_for_a_scaling_curve(local_service):
     path = new_path()
-    assert counts(sqlite_service, path, zipped({"app-1": finished_log()})) == (1, 0)
-    assert counts(sqlite_service, path, finished_log()) == (0, 1)
-    query = {"cores": 2, "memory_gb": 4, "input": 8000, "_version": sqlite_service.train(path, "hybrid")}
-    answers = [expect(sqlite_service.client.get(f"{path}/predict", params=query | {"executors": n})) for n in (1, 2, 4)]
+    assert counts(local_service, path, zipped({"app-1": finished_log()})) == (1, 0)
+    assert counts(local_service, path, finished_log()) == (0, 1)
+    query = {"cores": 2, "memory_gb": 4, "input": 8000, "_version": local_service.train(path, "hybrid")}
+    answers = [expect(local_service.client.get(f"{path}/predict", params=query | {"executors": n})) for n in (1, 2, 4)]
     assert [answer["runtime_s"] for answer in answers] == pytest.approx([53, 28, 18], rel=0.25)
 
 
@@ -109,11 +109,11 @@ def test_one_spark_log_is_enough_for_a_scaling_curve(sqlite_service):
     ("query", "named"),
     [("where=nope:1", "nope"), ("set=input", "dimension:value"), ("unit=weeks", "unit"), ("dryrun=true", "dryrun")],
 )
-def test_a_bad_option_is_named(sqlite_service, query, named):
-    assert named in refusal(sqlite_service.client.post(f"{new_path()}/imports?{query}", content=FILE))
+def test_a_bad_option_is_named(local_service, query, named):
+    assert named in refusal(local_service.client.post(f"{new_path()}/imports?{query}", content=FILE))
 
 
-def test_a_refusal_from_the_worker_pool_keeps_its_reasons(sqlite_service):
+def test_a_refusal_from_the_worker_pool_keeps_its_reasons(local_service):
     files = zipped({"a.json": json.dumps({"unrelated": 1})})
-    assert expect(sqlite_service.client.post(f"{new_path()}/imports", content=files), 422)["left_out"][0]["count"] == 1
-    assert "cut short" in refusal(sqlite_service.client.post(f"{new_path()}/imports", content=b"\x1f\x8b\x08"))
+    assert expect(local_service.client.post(f"{new_path()}/imports", content=files), 422)["left_out"][0]["count"] == 1
+    assert "cut short" in refusal(local_service.client.post(f"{new_path()}/imports", content=b"\x1f\x8b\x08"))

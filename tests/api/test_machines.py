@@ -41,20 +41,20 @@ def test_patch_keeps_what_it_does_not_state(service, name):
         '[{{"name": "{}", "cores": 4, "memory_gb": 16, "price_per_hour": 0.2}}]',
     ],
 )
-def test_tables_are_read_as_people_save_them(sqlite_service, name, table):
-    expect(upload(sqlite_service, table.format(name)))
-    assert facts(sqlite_service, name) == (4, 16, 0.2)
+def test_tables_are_read_as_people_save_them(local_service, name, table):
+    expect(upload(local_service, table.format(name)))
+    assert facts(local_service, name) == (4, 16, 0.2)
 
 
 @pytest.mark.parametrize(
     ("rest", "cause"),
     [("b,0", "Row 3, column 'cores'"), ("b,many", "Row 3, column 'cores'"), ("{},8", "listed twice"), (",4", "Row 3")],
 )
-def test_a_bad_row_is_named_and_nothing_is_stored(sqlite_service, name, rest, cause):
-    assert cause in refusal(upload(sqlite_service, f"name,cores\n{name},4\n{rest.format(name)}\n"))
-    refusal(sqlite_service.client.get(f"/v1/machines/{name}"), 404)
+def test_a_bad_row_is_named_and_nothing_is_stored(local_service, name, rest, cause):
+    assert cause in refusal(upload(local_service, f"name,cores\n{name},4\n{rest.format(name)}\n"))
+    refusal(local_service.client.get(f"/v1/machines/{name}"), 404)
 
 
 @pytest.mark.parametrize("table", ["vms,runtime_s\n1,2\n", "name,price per day\na,4\n", "name,cores\n"])
-def test_another_table_is_refused(sqlite_service, table):
-    assert "'price_per_hour'" in refusal(upload(sqlite_service, table))
+def test_another_table_is_refused(local_service, table):
+    assert "'price_per_hour'" in refusal(upload(local_service, table))

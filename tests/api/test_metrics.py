@@ -1,4 +1,5 @@
 import httpx
+import pytest
 
 from tests.support.metrics import scrape
 from tests.support.processes import all_gone, descendants
@@ -26,6 +27,7 @@ def test_metrics_follow_trainings_and_the_live_model(service):
     assert value("runcast_workers") == value("runcast_database_up") == 1
 
 
+@pytest.mark.slow
 def test_two_http_processes_report_each_others_requests_and_end_with_their_parent(sqlite_url):
     with Service(sqlite_url, "--workers", 2, "--no-worker") as service:
         eventually(lambda: service.log.count("api ready") == 2)

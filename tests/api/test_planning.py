@@ -16,13 +16,13 @@ def trained(service, runs=RUNS, dimensions=None):
 
 
 @pytest.fixture(scope="module")
-def path(sqlite_service):
-    return trained(sqlite_service)
+def path(local_service):
+    return trained(local_service)
 
 
 @pytest.fixture
-def post(sqlite_service, path):
-    return lambda **question: sqlite_service.client.post(f"{path}/recommend", json={"space": SPACE, **question})
+def post(local_service, path):
+    return lambda **question: local_service.client.post(f"{path}/recommend", json={"space": SPACE, **question})
 
 
 def test_the_cheapest_cluster_that_meets_the_deadline_comes_first(post):
@@ -70,26 +70,26 @@ def test_a_bad_question_names_its_fault(post, question, status, cause):
     assert cause in refusal(post(**question), status)
 
 
-def test_without_a_model_there_is_no_recommendation(sqlite_service):
-    path = sqlite_service.declare({"vms": "nodes"})
-    assert "no model" in refusal(sqlite_service.client.post(f"{path}/recommend", json={"space": SPACE}), 409)
+def test_without_a_model_there_is_no_recommendation(local_service):
+    path = local_service.declare({"vms": "nodes"})
+    assert "no model" in refusal(local_service.client.post(f"{path}/recommend", json={"space": SPACE}), 409)
 
 
-def test_flat_rows_are_the_options(sqlite_service, path, post):
+def test_flat_rows_are_the_options(local_service, path, post):
     answer = expect(post(deadline_s=920, prices={"node_hour": 2}, limit=3))
     url = f"{path}/recommend?vms=1..16&_deadline_s=920&_node_hour=2&_limit=3"
-    rows = expect(sqlite_service.client.get(url))
+    rows = expect(local_service.client.get(url))
     assert [(row["vms"], row["cost"], row["prediction_high_s"]) for row in rows] == [
         (each["config"]["vms"], each["cost"], each["prediction_interval"]["high_s"]) for each in answer["options"]
     ]
-    table = csv.DictReader(sqlite_service.client.get(f"{url}&_format=csv").text.splitlines())
+    table = csv.DictReader(local_service.client.get(f"{url}&_format=csv").text.splitlines())
     assert list(table) == [{name: str(cell) for name, cell in row.items()} for row in rows]
-    frontier = expect(sqlite_service.client.get(f"{url}&_frontier=true"))
+    frontier = expect(local_service.client.get(f"{url}&_frontier=true"))
     assert [row["vms"] for row in frontier] == [each["config"]["vms"] for each in answer["frontier"]]
 
 
-def test_no_rows_still_have_a_header(sqlite_service, path):
-    (header,) = sqlite_service.client.get(f"{path}/recommend?_deadline_s=1&_format=csv").text.splitlines()
+def test_no_rows_still_have_a_header(local_service, path):
+    (header,) = local_service.client.get(f"{path}/recommend?_deadline_s=1&_format=csv").text.splitlines()
     assert header.startswith("vms,runtime_s,")
 
 
@@ -114,32 +114,32 @@ def test_failures_count_at_once_and_until_they_are_excluded_or_overcome(service)
     assert cheapest() == (5, 0)
 
 
-def test_prices_are_today_s(sqlite_service):
+def test_prices_are_today_s(local_service):
     machine = f"m-{uuid.uuid4().hex[:8]}"
     runs = [run | {"config": run["config"] | {"type": machine}} for run in RUNS]
-    path = trained(sqlite_service, runs, {"vms": "nodes", "type": "machine"})
+    path = trained(local_service, runs, {"vms": "nodes", "type": "machine"})
     for price in (1, 3):
-        expect(sqlite_service.client.put(f"/v1/machines/{machine}", json={"price_per_hour": price}))
-        (row,) = expect(sqlite_service.client.get(f"{path}/recommend?vms=2"))
+        expect(local_service.client.put(f"/v1/machines/{machine}", json={"price_per_hour": price}))
+        (row,) = expect(local_service.client.get(f"{path}/recommend?vms=2"))
         assert row["cost"] == pytest.approx(row["runtime_s"] / 3600 * 2 * price)
 
 
-def test_an_older_version_is_asked_in_its_own_dimensions(sqlite_service):
-    path = trained(sqlite_service)
+def test_an_older_version_is_asked_in_its_own_dimensions(local_service):
+    path = trained(local_service)
     wider = {"dimensions": {"vms": "nodes", "ram": "memory"}, "defaults": {"ram": 8}, "auto_train": False}
-    expect(sqlite_service.client.put(path, json=wider))
-    expect(sqlite_service.client.post(f"{path}/runs", json={"config": {"vms": 1, "ram": 4}, "runtime_s": 9}), 201)
-    answer = expect(sqlite_service.client.post(f"{path}/recommend", json={"version": 1}))
+    expect(local_service.client.put(path, json=wider))
+    expect(local_service.client.post(f"{path}/runs", json={"config": {"vms": 1, "ram": 4}, "runtime_s": 9}), 201)
+    answer = expect(local_service.client.post(f"{path}/recommend", json={"version": 1}))
     assert (answer["searched"], list(answer["options"][0]["config"])) == (8, ["vms"])
 
 
-def test_among_many_input_sizes_a_failure_counts_up_to_the_next_success(sqlite_service):
+def test_among_many_input_sizes_a_failure_counts_up_to_the_next_success(local_service):
     runs = [
         {"config": {"vms": 2, "input": size}, "runtime_s": size * (1 + size % 7 / 99)} for size in range(10, 999, 10)
     ]
     failures = [{"config": {"vms": 2, "input": size}, "status": "failed"} for size in (5, 300, 503, 506, 995)]
-    path = trained(sqlite_service, runs + failures, {"vms": "nodes", "input": "size"})
-    rows = expect(sqlite_service.client.get(f"{path}/curve?_over=input&vms=2&input=4..999"))
+    path = trained(local_service, runs + failures, {"vms": "nodes", "input": "size"})
+    rows = expect(local_service.client.get(f"{path}/curve?_over=input&vms=2&input=4..999"))
     assert [row["input"] for row in rows if row["risks"]] == [*range(5, 10), *range(503, 510), *range(995, 1000)]
-    rows = expect(sqlite_service.client.get(f"{path}/curve?_over=input&vms=2"))
+    rows = expect(local_service.client.get(f"{path}/curve?_over=input&vms=2"))
     assert (rows[0]["input"], rows[-1]["input"]) == (10, 990)

@@ -64,8 +64,8 @@ def test_a_large_profile_with_any_text_in_it_is_stored_whole(service):
     assert expect(service.client.get(f"{path}/profile"))["profile"] == profile
 
 
-def test_a_refused_profile_changes_nothing(sqlite_service):
-    client, path = sqlite_service.client, sqlite_service.declare({"vms": "nodes"})
+def test_a_refused_profile_changes_nothing(local_service):
+    client, path = local_service.client, local_service.declare({"vms": "nodes"})
     assert refusal(client.put(f"{path}/profile", json=DESCRIPTION)).startswith("config: Unknown dimension 'cores'")
     cyclic = {"config": {"vms": 1}, "profile": job(stage(after=["map"], mean_s=1))}
     assert "cycle" in refusal(client.put(f"{path}/profile", json=cyclic))

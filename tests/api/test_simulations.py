@@ -5,8 +5,8 @@ from tests.support.service import expect, refusal
 
 
 @pytest.fixture
-def simulate(sqlite_service):
-    return lambda profile, **others: sqlite_service.client.post("/v1/simulate", json={"profile": profile, **others})
+def simulate(local_service):
+    return lambda profile, **others: local_service.client.post("/v1/simulate", json={"profile": profile, **others})
 
 
 def test_it_answers_for_each_size_in_the_order_asked(simulate):

@@ -21,11 +21,11 @@ def test_runs_count_without_any_training(service):
     assert [estimate["runtime_s"] for estimate in later["estimates"]] == pytest.approx(expected, rel=0.15)
 
 
-def test_the_live_model_may_be_of_any_kind(sqlite_service):
-    path = sqlite_service.declare({"vms": "nodes"}, scaling_runs())
-    before = expect(suggest(sqlite_service, path, with_error=True))
-    sqlite_service.train(path, "mlr")
-    assert expect(suggest(sqlite_service, path, with_error=True)) == before
+def test_the_live_model_may_be_of_any_kind(local_service):
+    path = local_service.declare({"vms": "nodes"}, scaling_runs())
+    before = expect(suggest(local_service, path, with_error=True))
+    local_service.train(path, "mlr")
+    assert expect(suggest(local_service, path, with_error=True)) == before
     assert before["held_out_error"] < 0.1
 
 
@@ -37,5 +37,5 @@ def test_the_live_model_may_be_of_any_kind(sqlite_service):
         ({"space": {"vms": {"min": 1, "max": 1e9}}}, 413, "limit"),
     ],
 )
-def test_a_bad_question_names_its_fault(sqlite_service, question, status, cause):
-    assert cause in refusal(suggest(sqlite_service, sqlite_service.declare({"vms": "nodes"}), **question), status)
+def test_a_bad_question_names_its_fault(local_service, question, status, cause):
+    assert cause in refusal(suggest(local_service, local_service.declare({"vms": "nodes"}), **question), status)

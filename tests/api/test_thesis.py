@@ -1,4 +1,4 @@
-"""The thesis's figures, through HTTP and a real worker."""
+"""The thesis's figures, through HTTP and a worker."""
 
 import pytest
 

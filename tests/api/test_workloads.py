@@ -31,8 +31,8 @@ def test_a_workload_is_declared_listed_and_deleted_with_its_runs(service):
         ({"dimensions": {}, "autotrain": True}, "autotrain"),
     ],
 )
-def test_a_bad_declaration_names_the_field(sqlite_service, body, named):
-    assert named in refusal(sqlite_service.client.put("/v1/workloads/bad-declaration", json=body))
+def test_a_bad_declaration_names_the_field(local_service, body, named):
+    assert named in refusal(local_service.client.put("/v1/workloads/bad-declaration", json=body))
 
 
 @pytest.mark.parametrize("name", ["a b", "%3Cscript%3E", "a%00", "a%0A", "é", "x" * 101, "-x"])

@@ -40,25 +40,25 @@ def visit(window):
 
 
 @pytest.fixture
-def visitor(visit, sqlite_service):
-    return visit(sqlite_service)
+def visitor(visit, local_service):
+    return visit(local_service)
 
 
 @pytest.fixture(scope="package")
-def kmeans(sqlite_service):
+def kmeans(local_service):
     """The API path of a workload whose version 1 is `gp`, and live, and whose version 2 is `mlr` as published."""
-    path = sqlite_service.load_example("kmeans")
-    sqlite_service.train(path, "gp")
-    sqlite_service.train(path, "mlr", published=True)
+    path = local_service.load_example("kmeans")
+    local_service.train(path, "gp")
+    local_service.train(path, "mlr", published=True)
     return path
 
 
 @pytest.fixture
-def api(sqlite_service):
+def api(local_service):
     """What the API answers, to hold the pages against."""
 
     def call(path, body=None):
-        client = sqlite_service.client
+        client = local_service.client
         return answer(client.get(path) if body is None else client.post(path, json=body))
 
     return call

@@ -76,8 +76,8 @@ def test_a_bad_value_is_explained_beside_the_form_which_keeps_working(visitor, k
     expect(visitor.chart(CHART)).to_be_visible()
 
 
-def test_a_workload_without_a_model_offers_training_and_then_moves_on(visitor, sqlite_service):
-    path = sqlite_service.declare({"vms": "nodes"}, scaling_runs())
+def test_a_workload_without_a_model_offers_training_and_then_moves_on(visitor, local_service):
+    path = local_service.declare({"vms": "nodes"}, scaling_runs())
     visitor.open(f"{path}/plan")
     visitor.submit("Train a model")
     expect(visitor.page.locator("#trainings")).to_contain_text("Succeeded")

@@ -21,7 +21,7 @@ def pages(service, path):
     return [path.removeprefix("/v1") + tail for tail in tails + compare]
 
 
-def test_markup_stays_text_and_no_page_is_wider_than_a_phone(visitor, sqlite_service):
+def test_markup_stays_text_and_no_page_is_wider_than_a_phone(visitor, local_service):
     runs = [
         {"id": f"{label[:20]}{n}", "config": {**run["config"], "job": label}, "runtime_s": run["runtime_s"] * (3 + at)}
         for at, label in enumerate(LABELS)
@@ -29,10 +29,10 @@ def test_markup_stays_text_and_no_page_is_wider_than_a_phone(visitor, sqlite_ser
     ]
     failed = {"config": {"vms": 1, "job": LABELS[0]}, "status": "failed", "failure_reason": LABELS[2]}
     stopped = {"config": {"vms": 1, "job": LABELS[1]}, "status": "timed_out", "runtime_s": 9000}
-    path = sqlite_service.declare({"vms": "nodes", "job": "category"}, [*runs, failed, stopped])
-    sqlite_service.train(path)
+    path = local_service.declare({"vms": "nodes", "job": "category"}, [*runs, failed, stopped])
+    local_service.train(path)
     visitor.page.set_viewport_size({"width": 360, "height": 740})
-    for page in ("/", "/import", "/docs", *pages(sqlite_service, path)):
+    for page in ("/", "/import", "/docs", *pages(local_service, path)):
         assert visitor.open(page).ok
         assert visitor.page.evaluate("document.documentElement.scrollWidth") == 360, page
         expect(visitor.page.locator("main img, main [href='/x'], main b:text-is('bold')")).to_have_count(0)
@@ -62,26 +62,26 @@ ODD_WORKLOADS = {
 
 
 @pytest.mark.parametrize("shape", ODD_WORKLOADS)
-def test_an_odd_workload_has_all_its_pages(sqlite_service, shape):
+def test_an_odd_workload_has_all_its_pages(local_service, shape):
     dimensions, runs = ODD_WORKLOADS[shape]
-    path = sqlite_service.declare(dimensions, runs)
-    before = pages(sqlite_service, path)
-    assert [sqlite_service.client.get(page).status_code for page in before] == [200] * 4
-    sqlite_service.train(path)
+    path = local_service.declare(dimensions, runs)
+    before = pages(local_service, path)
+    assert [local_service.client.get(page).status_code for page in before] == [200] * 4
+    local_service.train(path)
     curves = [f"{before[0]}?_over={name}&_log={log}" for name in dimensions for log in ("true", "false")]
-    for page in pages(sqlite_service, path) + curves:
-        assert sqlite_service.client.get(page).status_code == 200, page
+    for page in pages(local_service, path) + curves:
+        assert local_service.client.get(page).status_code == 200, page
 
 
-def test_a_version_keeps_its_pages_after_the_dimensions_change(sqlite_service):
-    path = sqlite_service.declare({"vms": "nodes"}, scaling_runs())
-    answer(sqlite_service.client.put(f"{path}/live", json={"version": sqlite_service.train(path, "gp")}))
+def test_a_version_keeps_its_pages_after_the_dimensions_change(local_service):
+    path = local_service.declare({"vms": "nodes"}, scaling_runs())
+    answer(local_service.client.put(f"{path}/live", json={"version": local_service.train(path, "gp")}))
     changed = {"dimensions": {"vms": "category", "ram": "memory"}, "defaults": {"ram": 8}, "auto_train": False}
-    answer(sqlite_service.client.put(path, json=changed))
-    sqlite_service.train(path, "gp")
+    answer(local_service.client.put(path, json=changed))
+    local_service.train(path, "gp")
     both = f"{path.removeprefix('/v1')}?_overlay=2"
-    assert "Version 2 is not drawn" in sqlite_service.client.get(both).text
-    assert {sqlite_service.client.get(page).status_code for page in pages(sqlite_service, path)} == {200}
+    assert "Version 2 is not drawn" in local_service.client.get(both).text
+    assert {local_service.client.get(page).status_code for page in pages(local_service, path)} == {200}
 
 
 FIELDS = {
@@ -96,34 +96,34 @@ TEXTS = ["", "0", "1", "2", "-1", "0.5", "1e-9", "1e18", "1e999", "nan", "9" * 3
 
 @settings(max_examples=150)
 @given(data=st.data())
-def test_any_address_gets_a_page_or_a_refusal(sqlite_service, kmeans, data):
+def test_any_address_gets_a_page_or_a_refusal(local_service, kmeans, data):
     tail = data.draw(st.sampled_from(["", "/plan", *FIELDS]))
     query = data.draw(st.lists(st.tuples(st.sampled_from(FIELDS[tail]), st.sampled_from(TEXTS)), max_size=3))
-    response = sqlite_service.client.get(kmeans.removeprefix("/v1") + tail, params=query)
+    response = local_service.client.get(kmeans.removeprefix("/v1") + tail, params=query)
     assert response.status_code in (200, 404, 413, 422)
     assert ('role="alert">' in response.text) == (response.status_code != 200)
     assert "script-src 'self';" in response.headers["content-security-policy"]
 
 
-def test_pages_stay_small_with_a_hundred_thousand_runs(visitor, sqlite_service):
+def test_pages_stay_small_with_a_hundred_thousand_runs(visitor, local_service):
     noise = random.Random(0)
     runs = [
         {"config": {"vms": (vms := 1 + n % 20)}, "runtime_s": (60 + 3600 / vms) * noise.lognormvariate(0, 0.1)}
         for n in range(100_000)
     ]
-    path = sqlite_service.declare({"vms": "nodes"}, runs)
-    sqlite_service.train(path, "mlr", response="log")
-    for page in pages(sqlite_service, path):
+    path = local_service.declare({"vms": "nodes"}, runs)
+    local_service.train(path, "mlr", response="log")
+    for page in pages(local_service, path):
         assert len(visitor.open(page).body()) < 200_000, page
     visitor.open(path)
     expect(visitor.page.get_by_text("the latest 1,000 runs here")).to_be_visible()
-    answer(sqlite_service.client.delete(path), 204)
+    answer(local_service.client.delete(path), 204)
 
 
-def test_plotly_comes_compressed_and_is_cached(sqlite_service):
-    page = sqlite_service.client.get("/").text
-    script = sqlite_service.client.get(page.partition('data-plotly="')[2].partition('"')[0])
+def test_plotly_comes_compressed_and_is_cached(local_service):
+    page = local_service.client.get("/").text
+    script = local_service.client.get(page.partition('data-plotly="')[2].partition('"')[0])
     assert "plotly.js" in script.text[:100]
     assert script.num_bytes_downloaded < len(script.content) / 2
     assert "immutable" in script.headers["cache-control"]
-    assert sqlite_service.client.get("/static/site.py").status_code == 404
+    assert local_service.client.get("/static/site.py").status_code == 404

@@ -34,9 +34,9 @@ def test_from_an_empty_service_to_a_curve(visit, sqlite_url):
         expect(row.get_by_role("cell")).to_contain_text(["400", f"v{live['version']} · {live['kind']}", f"{error:.1%}"])
 
 
-def test_a_refused_file_is_read_again_with_the_option_that_the_refusal_names(visitor, sqlite_service, api):
+def test_a_refused_file_is_read_again_with_the_option_that_the_refusal_names(visitor, local_service, api):
     visitor.allow(422)
-    path = sqlite_service.declare({"vms": "nodes"})
+    path = local_service.declare({"vms": "nodes"})
     visitor.open(f"{path}/runs")
     visitor.follow("Import runs")
     choose(visitor, "other-name.csv", "vms,runtime\n1,90\n2,45\n")
@@ -47,7 +47,7 @@ def test_a_refused_file_is_read_again_with_the_option_that_the_refusal_names(vis
     assert [run["runtime_s"] for run in api(f"{path}/runs")["items"]] == [5400, 2700]
 
 
-def test_a_file_of_several_jobs_becomes_several_workloads(visitor, sqlite_service, api):
+def test_a_file_of_several_jobs_becomes_several_workloads(visitor, local_service, api):
     visitor.allow(422)
     jobs = [
         "1|upload-a|COMPLETED|00:01:30|1|4",
@@ -61,4 +61,4 @@ def test_a_file_of_several_jobs_becomes_several_workloads(visitor, sqlite_servic
     expect(visitor.page.locator("#outcome")).to_contain_text("Stored 3 new runs")
     for name, runs in (("upload-a", 1), ("upload-b", 2)):
         assert api(f"/v1/workloads/{name}")["runs"] == runs
-        answer(sqlite_service.client.delete(f"/v1/workloads/{name}"), 204)
+        answer(local_service.client.delete(f"/v1/workloads/{name}"), 204)

@@ -36,18 +36,18 @@ def test_a_gp_version_says_what_moves_the_runtime(visitor, kmeans, api):
     assert drawn["y"] == [point["predicted_s"] for point in diagnostics["points"] if not point["flags"]]
 
 
-def test_a_hybrid_version_shows_the_simulation_from_before_the_first_run(visitor, sqlite_service, api):
-    path = sqlite_service.declare({"vms": "nodes"})
+def test_a_hybrid_version_shows_the_simulation_from_before_the_first_run(visitor, local_service, api):
+    path = local_service.declare({"vms": "nodes"})
     profile = {"slots": 4, "stages": [{"name": "map", "tasks": 96, "mean_s": 30, "max_s": 40}]}
-    answer(sqlite_service.client.put(f"{path}/profile", json={"config": {"vms": 4}, "profile": profile}))
-    visitor.open(f"{path}/models/{sqlite_service.train(path, 'hybrid')}")
+    answer(local_service.client.put(f"{path}/profile", json={"config": {"vms": 4}, "profile": profile}))
+    visitor.open(f"{path}/models/{local_service.train(path, 'hybrid')}")
     expect(visitor.page.get_by_text("Uncalibrated")).to_be_visible()
     for tab in ("Curve", "Plan"):
         visitor.follow(tab)
         expect(visitor.tile("Typical runtime")).to_be_visible()
 
-    answer(sqlite_service.client.post(f"{path}/runs", json=scaling_runs()), 201)
-    version = f"{path}/models/{sqlite_service.train(path, 'hybrid', published=True)}"
+    answer(local_service.client.post(f"{path}/runs", json=scaling_runs()), 201)
+    version = f"{path}/models/{local_service.train(path, 'hybrid', published=True)}"
     visitor.open(version)
     diagnostics = api(f"{version}/diagnostics")
     drawn = visitor.traces("Simulated against measured")["Configurations"]
@@ -57,9 +57,9 @@ def test_a_hybrid_version_shows_the_simulation_from_before_the_first_run(visitor
     assert rounds["y"] == [row["training_error"] for row in diagnostics["rounds"]]
 
 
-def test_train_compare_roll_back_and_unpin(visitor, sqlite_service, api):
-    path = sqlite_service.declare({"vms": "nodes"}, scaling_runs())
-    sqlite_service.train(path, "mlr", published=True)
+def test_train_compare_roll_back_and_unpin(visitor, local_service, api):
+    path = local_service.declare({"vms": "nodes"}, scaling_runs())
+    local_service.train(path, "mlr", published=True)
     visitor.open(f"{path}/models")
     visitor.fill(kind="mlr, as published")
     visitor.submit("Train")
@@ -81,30 +81,30 @@ def test_train_compare_roll_back_and_unpin(visitor, sqlite_service, api):
     assert {"v1 · mlr", "v2 · mlr"} <= visitor.traces("Runtime against").keys()
 
 
-def test_a_failed_training_says_what_to_measure(visitor, sqlite_service):
-    visitor.open(f"{sqlite_service.declare({'vms': 'nodes'}, scaling_runs(nodes=[1]))}/models")
+def test_a_failed_training_says_what_to_measure(visitor, local_service):
+    visitor.open(f"{local_service.declare({'vms': 'nodes'}, scaling_runs(nodes=[1]))}/models")
     visitor.fill(kind="mlr")
     visitor.submit("Train")
     expect(visitor.page.locator("#trainings")).to_contain_text("Measure at least 2 more")
 
 
 @pytest.mark.parametrize("kind", ["mlr", "gp"])
-def test_a_flagged_run_is_excluded_and_restored(visitor, sqlite_service, api, kind):
+def test_a_flagged_run_is_excluded_and_restored(visitor, local_service, api, kind):
     stuck = {"id": "stuck/1?", "config": {"vms": 14}, "runtime_s": 9000}
-    path = sqlite_service.declare({"vms": "nodes"}, [*scaling_runs(nodes=range(1, 14)), stuck, *scaling_runs([15, 16])])
-    visitor.open(f"{path}/models/{sqlite_service.train(path, kind)}")
+    path = local_service.declare({"vms": "nodes"}, [*scaling_runs(nodes=range(1, 14)), stuck, *scaling_runs([15, 16])])
+    visitor.open(f"{path}/models/{local_service.train(path, kind)}")
     visitor.submit("Exclude run stuck/1?")
     assert [run["id"] for run in api(f"{path}/runs?excluded=true")["items"]] == ["stuck/1?"]
 
-    visitor.open(f"{path}/models/{sqlite_service.train(path, kind)}")
+    visitor.open(f"{path}/models/{local_service.train(path, kind)}")
     expect(visitor.page.locator(".tiles")).to_contain_text("1 excluded")
     visitor.submit("Restore run stuck/1?")
     assert api(f"{path}/runs?excluded=true")["items"] == []
 
 
-def test_runs_page_back_and_one_is_excluded_from_the_list(visitor, sqlite_service):
+def test_runs_page_back_and_one_is_excluded_from_the_list(visitor, local_service):
     runs = [{"id": f"r{n}", "config": {"vms": 1}, "runtime_s": 60} for n in range(60)]
-    visitor.open(f"{sqlite_service.declare({'vms': 'nodes'}, runs)}/runs")
+    visitor.open(f"{local_service.declare({'vms': 'nodes'}, runs)}/runs")
     visitor.follow("Earlier runs")
     expect(visitor.page.locator(".id")).to_have_text([f"r{n}" for n in range(9, -1, -1)])
     visitor.submit("Exclude run r3")
@@ -116,10 +116,10 @@ def test_runs_page_back_and_one_is_excluded_from_the_list(visitor, sqlite_servic
     assert len(download.value.path().read_text().splitlines()) == 61
 
 
-def test_drift_shows_in_the_list_and_beside_the_runs(visitor, sqlite_service, api):
-    path = sqlite_service.declare({"vms": "nodes"}, scaling_runs())
-    sqlite_service.train(path, "gp")
-    answer(sqlite_service.client.post(f"{path}/runs", json=scaling_runs(work_s=7200)), 201)
+def test_drift_shows_in_the_list_and_beside_the_runs(visitor, local_service, api):
+    path = local_service.declare({"vms": "nodes"}, scaling_runs())
+    local_service.train(path, "gp")
+    answer(local_service.client.post(f"{path}/runs", json=scaling_runs(work_s=7200)), 201)
     eventually(lambda: api(f"{path}/accuracy")["drifting"])
 
     visitor.open("/?limit=10000")

@@ -11,8 +11,8 @@ def worded(config):
     return " ".join(f"{name} {value(item)}" for name, item in config.items())
 
 
-def test_a_plan_is_the_apis_and_its_address_shares_it(visit, sqlite_service, kmeans, api):
-    planner = visit(sqlite_service)
+def test_a_plan_is_the_apis_and_its_address_shares_it(visit, local_service, kmeans, api):
+    planner = visit(local_service)
     planner.open(f"{kmeans}/plan")
     planner.fill(_deadline="7h", _confidence=0.8, vms="2..16:2", cpus="1,2,4", ram=8, input="2e9", _core_hour=0.04)
     space = {"vms": {"min": 2, "max": 16, "step": 2}, "cpus": [1, 2, 4], "ram": 8, "input": 2e9}
@@ -20,8 +20,8 @@ def test_a_plan_is_the_apis_and_its_address_shares_it(visit, sqlite_service, kme
     answer = api(f"{kmeans}/recommend", {**question, "deadline_s": 25200, "confidence": 0.8})
     suggested = api(f"{kmeans}/suggest", question)["configs"]
 
-    colleague = visit(sqlite_service)
-    colleague.open(planner.page.url.removeprefix(sqlite_service.url))
+    colleague = visit(local_service)
+    colleague.open(planner.page.url.removeprefix(local_service.url))
     expect(colleague.page.get_by_label("Deadline")).to_have_value("7h")
     expect(colleague.page.get_by_label("Confidence")).to_have_value("0.8")
     for visitor in (planner, colleague):

@@ -8,14 +8,15 @@ from playwright.sync_api import expect
 
 from runcast.services import auth
 from runcast.store.database import Database
-from tests.support.service import Service, scaling_runs
+from tests.support.local import LocalService
 from tests.support.service import expect as answer
+from tests.support.service import scaling_runs
 
 
 @pytest.fixture(scope="module")
 def locked(tmp_path_factory):
     url = f"sqlite:///{tmp_path_factory.mktemp('locked')}/runcast.db"
-    with Service(url, "--no-worker") as service, closing(Database(url)) as db:
+    with LocalService(url, worker=False) as service, closing(Database(url)) as db:
         service.client.headers["Authorization"] = f"Bearer {auth.create_key(db, 'tests', 'admin')}"
         yield service, db, service.declare({"vms": "nodes"}, scaling_runs())
 

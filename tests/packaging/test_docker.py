@@ -31,6 +31,7 @@ def compose_config(password):
     pytest.skip("Docker Compose is not installed")
 
 
+@pytest.mark.slow
 def test_compose_gives_every_service_the_password():
     done = compose_config("p@ss/word")
     assert done.returncode == 0, done.stderr
@@ -39,6 +40,7 @@ def test_compose_gives_every_service_the_password():
     assert [services[name]["environment"]["PGPASSWORD"] for name in ("api", "worker")] == ["p@ss/word"] * 2
 
 
+@pytest.mark.slow
 def test_compose_has_no_default_password():
     done = compose_config("")
     assert done.returncode != 0

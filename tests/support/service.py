@@ -13,6 +13,7 @@ from tests.support.waiting import eventually, free_port
 
 EXAMPLES = Path(__file__).parents[2] / "app" / "runcast" / "examples"
 THESIS_ROLES = {"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"}
+QUICK_SETTINGS = {"auto_train_pause_s": 0.4}
 
 
 class Process:
@@ -21,7 +22,7 @@ class Process:
     def __init__(self, database_url, *arguments, **settings):
         self.database_url = database_url
         environment = {name: value for name, value in os.environ.items() if not name.startswith("RUNCAST_")}
-        settings = {"database_url": database_url, "auto_train_pause_s": 0.4, **settings}
+        settings = {"database_url": database_url, **QUICK_SETTINGS, **settings}
         environment |= {f"RUNCAST_{name.upper()}": str(value) for name, value in settings.items()}
         self._log = tempfile.NamedTemporaryFile(prefix="runcast-log-")  # noqa: SIM115
         command = [sys.executable, "-m", "runcast", *map(str, arguments)]
@@ -58,27 +59,8 @@ class Worker(Process):
         return self
 
 
-class Service(Process):
-    def __init__(self, database_url, *arguments, port=None, **settings):
-        self.port = port or free_port()
-        super().__init__(database_url, "serve", "--port", self.port, *arguments, **settings)
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
-
-    def wait_ready(self):
-        self.wait_until(self._is_ready)
-        return self
-
-    def __enter__(self):
-        try:
-            return self.wait_ready()
-        except BaseException:
-            self.__exit__()
-            raise
-
-    def __exit__(self, *_):
-        self.client.close()
-        super().__exit__()
+class Shortcuts:
+    """For a service that has a `client`."""
 
     def declare(self, dimensions=THESIS_ROLES, runs=(), **others):
         """A new workload, with automatic training off unless asked for. Returns its path."""
@@ -99,11 +81,39 @@ class Service(Process):
         assert training["status"] == "succeeded", training
         return training["version"]
 
+
+class Service(Process, Shortcuts):
+    def __init__(self, database_url, *arguments, port=None, **settings):
+        self.port = port or free_port()
+        super().__init__(database_url, "serve", "--port", self.port, *arguments, **settings)
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.client = client_of(self.url)
+
+    def wait_ready(self):
+        self.wait_until(self._is_ready)
+        return self
+
+    def __enter__(self):
+        try:
+            return self.wait_ready()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_):
+        self.client.close()
+        super().__exit__()
+
     def _is_ready(self):
         try:
             return self.client.get("/readyz").is_success
         except httpx.TransportError:
             return False
+
+
+def client_of(url, **options):
+    # Plain HTTP has no use for certificates, which are slow to load.
+    return httpx.Client(base_url=url, timeout=120, trust_env=False, verify=False, **options)
 
 
 def expect(response, status=200):

@@ -16,12 +16,13 @@ T = TypeVar("T")
 
 
 class Context:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, sandbox: Sandbox | None = None) -> None:
+        """Heavy requests run in `sandbox`, or else in one with the limits of `settings`."""
         self.settings = settings
         self.db = open_database(settings.database_url)
         self.cache = ModelCache(self.db)
         limits = (settings.heavy_requests, settings.request_timeout_s, settings.request_memory_mb)
-        self._sandbox = Sandbox(*limits, warm_up="runcast.api.context:warm_up")
+        self._sandbox = sandbox or Sandbox(*limits, warm_up="runcast.api.context:warm_up")
         # Heavy requests wait here, not in the threads that light ones need.
         self._heavy_turns = CapacityLimiter(settings.heavy_requests)
 
