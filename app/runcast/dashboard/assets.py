@@ -1,4 +1,4 @@
-"""/static: our own files and Plotly's script, compressed once and cached by browsers for good."""
+"""/static: our own files, Plotly and Swagger UI, compressed once and cached by browsers for good."""
 
 import gzip
 import zlib
@@ -13,6 +13,11 @@ from runcast.common.errors import NotFound, quote
 router = APIRouter()
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FROM_PACKAGES = (
+    ("plotly", "plotly/package_data/plotly.min.js"),
+    ("fastapi-offline", "fastapi_offline/static/swagger-ui-bundle.js"),
+    ("fastapi-offline", "fastapi_offline/static/swagger-ui.css"),
+)
 
 
 def asset_url(name: str) -> str:
@@ -37,8 +42,8 @@ def get_asset(name: str, request: Request) -> Response:
 
 @cache
 def _paths() -> dict[str, Path]:
-    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
-    return {path.name: path for path in (plotly, *Path(__file__).with_name("static").iterdir())}
+    packaged = (Path(str(distribution(package).locate_file(file))) for package, file in _FROM_PACKAGES)
+    return {path.name: path for path in (*packaged, *Path(__file__).with_name("static").iterdir())}
 
 
 @cache
