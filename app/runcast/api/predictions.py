@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter
@@ -13,7 +13,7 @@ from runcast.api.access import Reader
 from runcast.api.bodies import HEAVY_BODY_BYTES, bulk_body
 from runcast.api.openapi import json_body
 from runcast.api.queries import query_parameters, read_options, split_query
-from runcast.api.responses import JsonResponse, to_bytes
+from runcast.api.responses import JsonResponse
 from runcast.common.errors import Invalid, RuncastError
 from runcast.common.validation import (
     DEFAULT_LEVEL,
@@ -26,7 +26,7 @@ from runcast.common.validation import (
     parse_json,
 )
 from runcast.services.serving.model_cache import Served
-from runcast.services.serving.predictions import MAX_CONFIGS, predict, predict_as_json
+from runcast.services.serving.predictions import MAX_CONFIGS, predict
 
 router = APIRouter(tags=["predictions"])
 
@@ -126,7 +126,7 @@ def _answer_from_memory(scope: Scope) -> bytes | None:
         with suppress(RuncastError):
             config, options = _read_query(scope["query_string"])
             if served := scope["app"].state.context.cache.peek(match[1], options.version, options.kind):
-                return to_bytes(_answer(served, config, options))
+                return _answer(served, config, options)
     return None
 
 
@@ -140,7 +140,7 @@ def _options(*pairs: tuple[str, str]) -> QueryOptions:
     return read_options(QueryOptions, dict(pairs))
 
 
-def _answer(served: Served, config: dict[str, str], options: QueryOptions) -> dict[str, Any]:
+def _answer(served: Served, config: dict[str, str], options: QueryOptions) -> bytes:
     return predict(served, [config], options.level, options.deadline_s, options.unseen == "pool")[0]
 
 
@@ -151,6 +151,7 @@ def _read_choice(body: bytes) -> ModelChoice:
 def _answer_batch(served: Served, body: bytes) -> bytes:
     batch = parse_json(_BATCH, body)
     try:
-        return predict_as_json(served, batch.configs, batch.level, batch.deadline_s, batch.unseen == "pool")
+        answers = predict(served, batch.configs, batch.level, batch.deadline_s, batch.unseen == "pool")
     except Invalid as error:
         raise type(error)(f"configs[{error.members['position']}]: {error.detail}", **error.members) from None
+    return b'{"predictions":[%b]}' % b",".join(answers)

@@ -94,7 +94,7 @@ class Domain:
     def extrapolated(self, points: Points) -> list[list[str]]:
         """For each point, the dimensions outside what was measured or, if none is, the combinations."""
         outside = self.outside(points)
-        return [self._names_outside(row) if True in row else [] for row in outside.tolist()]
+        return [self.names_outside(row) if True in row else [] for row in outside.tolist()]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -111,7 +111,8 @@ class Domain:
         dimensions = Dimensions(document["roles"], document["defaults"])
         return cls(dimensions, machines, document["labels"], document["ranges"])
 
-    def _names_outside(self, row: list[bool]) -> list[str]:
+    def names_outside(self, row: Sequence[int]) -> list[str]:
+        """Of one row of `outside`."""
         dimensions = [name for name, flag in zip(self.names, row, strict=False) if flag]
         return dimensions or [name for name, flag in zip(COMBINATIONS, row[-2:], strict=True) if flag]
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+import orjson
 from fastapi import Request, Response
 from pydantic import Field
 
@@ -62,7 +63,7 @@ def _page(context: Context, request: Request, standing: Standing) -> Response:
     form = {"controls": controls(domain, survey, texts), "options": options, "kinds": kinds, "served": served}
     try:
         view, config = read_options(View, options), domain.dimensions.check(texts)
-        prediction = predict(served, [config], view.level, view.deadline)[0]
+        prediction = orjson.loads(predict(served, [config], view.level, view.deadline)[0])
         drawing = _draw(context, name, survey, config, view, served, others) if over else None
     except (Invalid, TooLarge) as problem:
         return unanswered(request, "curve.html", problem, standing=standing, **form)

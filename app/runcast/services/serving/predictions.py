@@ -1,7 +1,11 @@
-"""Predictions, as the documents that schedulers receive."""
+"""Predictions, as the JSON that schedulers receive.
+
+Working by column and filling in a template, with no object for each answer, is several times quicker on a batch.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -17,36 +21,49 @@ from runcast.services.serving.model_cache import Served
 
 Configs = Sequence[Mapping[str, Any]]
 
+MAX_CONFIGS = 100_000
+# Small enough that the pieces of text stay in the processor's cache.
+_ROWS_AT_A_TIME = 1024
+
 
 class NoAnswer(Invalid):
     code = "no-answer"
 
 
 def predict(
-    served: Served,
-    configs: Configs,
-    level: float = DEFAULT_LEVEL,
-    deadline_s: float | None = None,
-    pool_unseen: bool = False,
-) -> list[dict[str, Any]]:
-    """An error's `position` says which configuration it is about."""
+    served: Served, configs: Configs, level: float = DEFAULT_LEVEL, deadline_s: float | None = None, pool: bool = False
+) -> list[bytes]:
+    """A JSON object for each configuration. An error's `position` says which one it is about."""
     domain = served.predictor.domain
-    points = encode(domain, configs, pool_unseen)
-    rows = zip(figures(served, points, level, deadline_s).tolist(), domain.extrapolated(points), strict=True)
-    return [document(served, level, numbers, extrapolated) for numbers, extrapolated in rows]
+    points = _encode_by_column(domain, configs, pool) or _encode_by_row(domain, configs, pool)
+    numbers, extrapolated = _figures(served, points, level, deadline_s), _extrapolated(domain, points)
+    template = _template(orjson.dumps(served.label), level, deadline_s is not None)
+    answers: list[bytes] = []
+    for start in range(0, len(points), _ROWS_AT_A_TIME):
+        rows = slice(start, start + _ROWS_AT_A_TIME)
+        texts = iter(orjson.dumps(numbers[rows].ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b","))
+        answers += map(template.__mod__, zip(*[texts] * numbers.shape[1], extrapolated[rows], strict=True))
+    return answers
 
 
-def encode(domain: Domain, configs: Configs, pool_unseen: bool) -> Points:
-    rows = []
-    try:
-        for config in configs:
-            rows.append(domain.row(domain.dimensions.check(config), pool_unseen))
-    except Invalid as error:
-        raise Invalid(error.detail, position=len(rows)) from None
-    return domain.points(rows)
+@lru_cache(maxsize=1024)
+def _template(model: bytes, level: float, has_deadline: bool) -> bytes:
+    """Takes a row of `_figures`, then what is extrapolated."""
+    interval = {"low_s": "%b", "high_s": "%b"}
+    answer = {
+        "runtime_s": "%b",
+        "level": level,
+        "confidence_interval": interval,
+        "prediction_interval": interval,
+        "time_limit_s": "%b",
+        **({"deadline_probability": "%b"} if has_deadline else {}),
+        "extrapolated": "%b",
+        "model": orjson.Fragment(model),
+    }
+    return orjson.dumps(answer).replace(b'"%b"', b"%b")
 
 
-def figures(served: Served, points: Points, level: float, deadline_s: float | None) -> Floats:
+def _figures(served: Served, points: Points, level: float, deadline_s: float | None) -> Floats:
     """(n, 6): the fields of `Bounds`. With a deadline, a seventh column holds the chance of meeting it."""
     forecast = served.predictor.model.forecast(points)
     bounds = forecast.bounds(level)
@@ -60,45 +77,26 @@ def figures(served: Served, points: Points, level: float, deadline_s: float | No
     return columns.T
 
 
-def document(served: Served, level: float, numbers: Sequence[Any], extrapolated: object) -> dict[str, Any]:
-    """`numbers` is a row of `figures`. They appear in their order, and `extrapolated` after them."""
-    runtime, confidence_low, confidence_high, low, high, limit, *chance = numbers
-    answer = {
-        "runtime_s": runtime,
-        "level": level,
-        "confidence_interval": {"low_s": confidence_low, "high_s": confidence_high},
-        "prediction_interval": {"low_s": low, "high_s": high},
-        "time_limit_s": limit,
-    }
-    if chance:
-        answer["deadline_probability"] = chance[0]
-    answer["extrapolated"], answer["model"] = extrapolated, served.label
-    return answer
+def _extrapolated(domain: Domain, points: Points) -> list[bytes]:
+    outside = domain.outside(points)
+    patterns = outside.view(f"V{outside.shape[1]}").ravel().tolist()
+    texts = {pattern: orjson.dumps(domain.names_outside(pattern)) for pattern in set(patterns)}
+    return list(map(texts.__getitem__, patterns))
 
 
-MAX_CONFIGS = 100_000
-# Small enough that the pieces of text stay in the processor's cache.
-_ROWS_AT_A_TIME = 1024
-
-
-def predict_as_json(served: Served, configs: Configs, level: float, deadline_s: float | None, pool: bool) -> bytes:
-    """The JSON of `{"predictions": predict(...)}`."""
-    domain = served.predictor.domain
-    points = _encode_by_column(domain, configs, pool) or encode(domain, configs, pool)
-    numbers = np.ascontiguousarray(figures(served, points, level, deadline_s))
-    extrapolated, width = _extrapolated(domain, points), numbers.shape[1]
-    template = orjson.dumps(document(served, level, ["%b"] * width, "%b")).replace(b'"%b"', b"%b")
-    pieces = []
-    for start in range(0, len(points), _ROWS_AT_A_TIME):
-        rows = slice(start, start + _ROWS_AT_A_TIME)
-        texts = iter(orjson.dumps(numbers[rows].ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b","))
-        pieces.append(b",".join(map(template.__mod__, zip(*[texts] * width, extrapolated[rows], strict=True))))
-    return b'{"predictions":[%b]}' % b",".join(pieces)
+def _encode_by_row(domain: Domain, configs: Configs, pool: bool) -> Points:
+    rows = []
+    try:
+        for config in configs:
+            rows.append(domain.row(domain.dimensions.check(config), pool))
+    except Invalid as error:
+        raise Invalid(error.detail, position=len(rows)) from None
+    return domain.points(rows)
 
 
 def _encode_by_column(domain: Domain, configs: Configs, pool: bool) -> Points | None:
-    """None unless the configurations are valid and all written alike. `encode` takes the rest, and names a fault."""
-    if not configs or len(set(map(len, configs))) > 1:
+    """None unless the configurations are several, valid and all written alike."""
+    if len(configs) < 2 or len(set(map(len, configs))) > 1:
         return None
     with suppress(Invalid, KeyError, TypeError, OverflowError):
         values = np.tile(domain.encode([domain.dimensions.check(configs[0])], pool).values, (len(configs), 1))
@@ -122,11 +120,3 @@ def _column(domain: Domain, configs: Configs, name: str, pool: bool) -> Floats:
     at = domain.names.index(name)
     codes = {each: domain.row(domain.dimensions.check({**configs[0], name: each}), pool)[at] for each in set(given)}
     return np.array([codes[each] for each in given], dtype=np.float64)
-
-
-def _extrapolated(domain: Domain, points: Points) -> list[bytes]:
-    outside = domain.outside(points)
-    patterns = outside.dot(1 << np.arange(outside.shape[1]))
-    _, examples, pattern_of = np.unique(patterns, return_index=True, return_inverse=True)
-    texts = [orjson.dumps(names) for names in domain.extrapolated(points[examples])]
-    return list(map(texts.__getitem__, pattern_of.tolist()))
