@@ -17,7 +17,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from runcast.api.access import Reader
 from runcast.api.context import Context
 from runcast.common.errors import Unavailable
-from runcast.services.monitoring.status import Status, read_status
+from runcast.services.monitoring.status import Standing, Status, read_status
+from runcast.services.training.jobs import TrainingInfo
 
 router = APIRouter(tags=["operations"])
 
@@ -31,13 +32,13 @@ _REQUESTS = Histogram(
 # Labels come from closed sets, so that no caller can grow the metrics without bound.
 _METHODS = frozenset({"GET", "POST", "PUT", "PATCH", "DELETE"})
 _WORKLOAD_GAUGES = {
-    "runs": ("runcast_runs", "Runs stored."),
-    "live_version": ("runcast_live_version", "The version that answers predictions."),
-    "error": ("runcast_live_error_ratio", "Mean error on recent runs that the live model had not seen."),
-    "coverage": ("runcast_live_coverage_ratio", "Share of those runs inside the 90% prediction interval."),
-    "drifting": ("runcast_drifting", "1 while the live version is from before a drift."),
-    "training_s": ("runcast_last_training_duration_seconds", "How long the latest training ran."),
-    "training_failed": ("runcast_last_training_failed", "1 if the latest training failed."),
+    "runcast_runs": "Runs stored.",
+    "runcast_live_version": "The version that answers predictions.",
+    "runcast_live_error_ratio": "Mean error on recent runs that the live model had not seen.",
+    "runcast_live_coverage_ratio": "Share of those runs inside the 90% prediction interval.",
+    "runcast_drifting": "1 while the live version is from before a drift.",
+    "runcast_last_training_duration_seconds": "How long the latest training ran.",
+    "runcast_last_training_failed": "1 if the latest training failed.",
 }
 
 
@@ -99,9 +100,23 @@ def _gauges(status: Status) -> Iterator[Metric]:
     yield GaugeMetricFamily("runcast_trainings_queued", "Trainings waiting for a worker.", status.queued)
     yield GaugeMetricFamily("runcast_trainings_running", "Trainings under way.", status.running)
     yield GaugeMetricFamily("runcast_queue_wait_seconds", "Age of the oldest queued training.", status.longest_wait_s)
-    for field, (name, meaning) in _WORKLOAD_GAUGES.items():
-        family = GaugeMetricFamily(name, meaning, labels=["workload"])
-        for workload in status.workloads:
-            if (value := getattr(workload, field)) is not None:
-                family.add_metric([workload.name], value)
-        yield family
+    families = [GaugeMetricFamily(*each, labels=["workload"]) for each in _WORKLOAD_GAUGES.items()]
+    for standing, last in status.workloads:
+        for family, value in zip(families, _workload_values(standing, last), strict=True):
+            if value is not None:
+                family.add_metric([standing.workload.name], value)
+    yield from families
+
+
+def _workload_values(standing: Standing, last: TrainingInfo | None) -> tuple[float | None, ...]:
+    """In the order of _WORKLOAD_GAUGES."""
+    started, finished = (last.started_at, last.finished_at) if last else (None, None)
+    return (
+        standing.workload.runs,
+        standing.live.version if standing.live else None,
+        standing.recent.error,
+        standing.recent.coverage,
+        standing.drifting,
+        (finished - started).total_seconds() if started and finished else None,
+        last.status == "failed" if last else None,
+    )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
@@ -15,8 +14,8 @@ from runcast.services.training.schedule import note_change
 from runcast.store.database import Database
 from runcast.store.revision import announce_change
 from runcast.store.runs import distinct_configs
-from runcast.store.tables import ModelVersion, Run, Workload
-from runcast.store.workloads import create_workload, find_workload, get_workload
+from runcast.store.tables import Run, Workload
+from runcast.store.workloads import WITH_LIVE_MODELS, create_workload, find_workload, get_workload
 
 
 @dataclass(frozen=True)
@@ -45,17 +44,17 @@ def put_workload(db: Database, name: str, dimensions: Dimensions, auto_train: bo
             _check_fit(session, workload, dimensions)
             _retrain(db, session, workload)
         workload.roles, workload.defaults = dict(dimensions.roles), dict(dimensions.defaults)
-        return describe(session, workload)
+        return describe(workload)
 
 
 def show_workload(db: Database, name: str) -> WorkloadInfo:
     with db.read() as session:
-        return describe(session, get_workload(session, name))
+        return describe(get_workload(session, name))
 
 
 def list_workloads(db: Database, paging: Paging) -> Page[WorkloadInfo]:
     with db.read() as session:
-        return page(session, sa.select(Workload), Workload.name, paging, partial(describe, session))
+        return page(session, WITH_LIVE_MODELS, Workload.name, paging, describe)
 
 
 def delete_workload(db: Database, name: str) -> None:
@@ -66,8 +65,8 @@ def delete_workload(db: Database, name: str) -> None:
         announce_change(session)
 
 
-def describe(session: Session, workload: Workload) -> WorkloadInfo:
-    live = _live_model(session, workload)
+def describe(workload: Workload) -> WorkloadInfo:
+    live = workload.live
     return WorkloadInfo(
         name=workload.name,
         dimensions=workload.roles,
@@ -77,10 +76,6 @@ def describe(session: Session, workload: Workload) -> WorkloadInfo:
         live=LiveInfo(live.version, live.kind, workload.pinned_version is not None) if live else None,
         created_at=workload.created_at,
     )
-
-
-def _live_model(session: Session, workload: Workload) -> ModelVersion | None:
-    return session.get(ModelVersion, (workload.id, workload.live_version)) if workload.live_version else None
 
 
 def _check_fit(session: Session, workload: Workload, dimensions: Dimensions) -> None:
@@ -97,5 +92,5 @@ def _retrain(db: Database, session: Session, workload: Workload) -> None:
     """The live model keeps the roles it was trained with, so it is replaced even without automatic training."""
     if workload.auto_train and (workload.run_count or workload.described):
         note_change(session, workload, retrain=True)
-    elif live := _live_model(session, workload):
+    elif live := workload.live:
         queue_training(db, session, workload, live.kind, live.options)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
 import sqlalchemy as sa
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from runcast.formats.run import RunStatus
 from runcast.modeling.dimensions import Config, Dimensions, Role
@@ -64,6 +64,11 @@ class Workload(Base):
     last_version: Mapped[int] = mapped_column(default=0)
     chosen_version: Mapped[int | None]
     pinned_version: Mapped[int | None]
+    live: Mapped["ModelVersion | None"] = relationship(
+        primaryjoin="and_(Workload.id == ModelVersion.workload_id, "
+        "func.coalesce(Workload.pinned_version, Workload.chosen_version) == ModelVersion.version)",
+        viewonly=True,
+    )
 
     # What automatic training has yet to see.
     untrained_runs: Mapped[int] = mapped_column(sa.BigInteger, default=0)

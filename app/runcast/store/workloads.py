@@ -3,13 +3,15 @@
 import re
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, joinedload
 
 from runcast.common.errors import Invalid, NotFound, quote
 from runcast.modeling.dimensions import Dimensions
 from runcast.store.database import now
 from runcast.store.inserts import insert
 from runcast.store.tables import Workload
+
+WITH_LIVE_MODELS = sa.select(Workload).options(joinedload(Workload.live))
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 

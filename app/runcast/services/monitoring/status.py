@@ -1,14 +1,12 @@
-"""Summaries for people: how each workload stands, and its latest versions, trainings and promotions."""
+"""How each workload and the whole installation stand, for the dashboard and for Prometheus."""
 
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm import aliased
 
 from runcast.services import workloads
-from runcast.services.monitoring import accuracy
 from runcast.services.monitoring.accuracy import Recent, is_drifting, recent
 from runcast.services.paging import Page, Paging, page
 from runcast.services.training import jobs, registry
@@ -17,7 +15,7 @@ from runcast.services.training.registry import PromotionInfo, VersionInfo
 from runcast.services.workloads import WorkloadInfo
 from runcast.store.database import Database, now
 from runcast.store.tables import UNFINISHED, Heartbeat, ModelVersion, Promotion, Training, Workload
-from runcast.store.workloads import get_workload
+from runcast.store.workloads import WITH_LIVE_MODELS, get_workload
 
 VERSIONS_SHOWN, EVENTS_SHOWN = 20, 5
 
@@ -41,14 +39,24 @@ class ModelHistory:
     busy: bool
 
 
+@dataclass(frozen=True)
+class Status:
+    workers: int
+    queued: int
+    running: int
+    longest_wait_s: float
+    # Each with the latest of its trainings that has ended.
+    workloads: list[tuple[Standing, TrainingInfo | None]]
+
+
 def list_standings(db: Database, paging: Paging) -> Page[Standing]:
     with db.read() as session:
-        return page(session, sa.select(Workload), Workload.name, paging, partial(_standing, session))
+        return page(session, WITH_LIVE_MODELS, Workload.name, paging, _standing)
 
 
 def show_standing(db: Database, name: str) -> Standing:
     with db.read() as session:
-        return _standing(session, get_workload(session, name))
+        return _standing(get_workload(session, name))
 
 
 def newest_of_each_kind(db: Database, name: str) -> dict[int, str]:
@@ -75,38 +83,6 @@ def show_history(db: Database, name: str, before: int | None = None) -> ModelHis
         )
 
 
-def _standing(session: Session, workload: Workload) -> Standing:
-    live = registry.get_version(session, workload, workload.live_version) if workload.live_version else None
-    return Standing(
-        workloads.describe(session, workload),
-        registry.describe(workload, live) if live else None,
-        accuracy.recent(workload),
-        accuracy.is_drifting(workload),
-    )
-
-
-@dataclass(frozen=True)
-class WorkloadStatus:
-    name: str
-    runs: int
-    live_version: int | None
-    error: float | None
-    coverage: float | None
-    drifting: bool
-    # Of the latest training that has ended.
-    training_s: float | None
-    training_failed: bool | None
-
-
-@dataclass(frozen=True)
-class Status:
-    workers: int
-    queued: int
-    running: int
-    longest_wait_s: float
-    workloads: list[WorkloadStatus]
-
-
 def read_status(db: Database, worker_timeout_s: float) -> Status:
     ended = aliased(Training)
     latest = sa.select(ended.id).where(ended.workload_id == Workload.id, ended.finished_at.is_not(None))
@@ -116,26 +92,16 @@ def read_status(db: Database, worker_timeout_s: float) -> Status:
         alive = Heartbeat.beat_at >= moment - timedelta(seconds=worker_timeout_s)
         queue = sa.select(sa.func.count(), sa.func.min(Training.created_at)).where(Training.status == "queued")
         queued, oldest = session.execute(queue).one()
-        workloads = session.execute(sa.select(Workload, Training).outerjoin(Training, Training.id == latest_id))
+        rows = session.execute(WITH_LIVE_MODELS.add_columns(Training).outerjoin(Training, Training.id == latest_id))
         return Status(
             workers=session.scalars(sa.select(sa.func.count()).where(alive)).one(),
             queued=queued,
             running=session.scalars(sa.select(sa.func.count()).where(Training.status == "running")).one(),
             longest_wait_s=(moment - oldest).total_seconds() if oldest else 0,
-            workloads=[_describe(*row) for row in workloads],
+            workloads=[(_standing(each), last and jobs.describe(last, each.name)) for each, last in rows],
         )
 
 
-def _describe(workload: Workload, training: Training | None) -> WorkloadStatus:
-    accuracy = recent(workload)
-    started, finished = (training.started_at, training.finished_at) if training else (None, None)
-    return WorkloadStatus(
-        name=workload.name,
-        runs=workload.run_count,
-        live_version=workload.live_version,
-        error=accuracy.error,
-        coverage=accuracy.coverage,
-        drifting=is_drifting(workload),
-        training_s=(finished - started).total_seconds() if started and finished else None,
-        training_failed=training.status == "failed" if training else None,
-    )
+def _standing(workload: Workload) -> Standing:
+    live = registry.describe(workload, workload.live) if workload.live else None
+    return Standing(workloads.describe(workload), live, recent(workload), is_drifting(workload))
