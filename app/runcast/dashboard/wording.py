@@ -36,11 +36,8 @@ def p_value(p: float | None) -> str:
     return "<0.001" if p is not None and p < 0.001 else statistic(p, 2)
 
 
-def amount(number: float | None) -> str:
-    """Money or core-hours: two decimals, and more only where those would say too little."""
-    if number is None:
-        return MISSING
-    return f"{number:,.2f}" if number >= 0.1 or number == 0 else f"{number:.2g}"
+def amount(cost: float | None) -> str:
+    return MISSING if cost is None else phrases.amount(cost)
 
 
 def duration(seconds: float | None) -> str:
@@ -63,7 +60,7 @@ def address(config: Mapping[str, object], options: Mapping[str, str]) -> str:
 
 
 def prose(text: str) -> Markup:
-    """Text in which backticks mark code, as in our messages and the OpenAPI document."""
+    """Text in which backticks mark code, as in our messages."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 

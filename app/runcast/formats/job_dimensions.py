@@ -9,10 +9,10 @@ from runcast.common.errors import Invalid, quote
 from runcast.formats.jobs import Fact, LoggedJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Remarks, listing
-from runcast.formats.supplied import settle_roles, supplied_values
+from runcast.formats.supplied import supplied_values
 from runcast.formats.tables.titles import Title
 from runcast.modeling.dimensions import Dimensions, Role
-from runcast.modeling.roles import guess_roles
+from runcast.modeling.roles import guess_roles, settle_roles
 
 # These have one meaning and one unit, so a workload may call them what it likes.
 _MATCHED_BY_ROLE = ("nodes", "cores", "memory")

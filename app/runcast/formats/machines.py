@@ -10,8 +10,8 @@ from runcast.formats.tables.header import Header
 from runcast.formats.tables.loading import load_table
 from runcast.formats.tables.numbers import read_numbers
 from runcast.formats.tables.table import Table, tidy
-from runcast.formats.tables.units import MEMORY_BYTES
 from runcast.modeling.dimensions import LARGEST, SMALLEST, read_label
+from runcast.notation.units import MEMORY_BYTES
 
 MAX_MACHINES = 10_000
 

@@ -10,8 +10,8 @@ from runcast.formats.files import File
 from runcast.formats.jobs import Fact, LogFormat, LoggedJob
 from runcast.formats.reading import Remarks
 from runcast.formats.run import RunStatus
-from runcast.formats.tables.durations import clock_seconds
-from runcast.formats.tables.units import MEMORY_BYTES
+from runcast.notation.durations import clock_seconds
+from runcast.notation.units import MEMORY_BYTES
 
 _COMMAND = "sacct -P -X -o JobID,JobName,User,Partition,State,Elapsed,Timelimit,NNodes,NCPUS,ReqMem,End"
 _STATUSES: dict[str, RunStatus] = {"COMPLETED": "succeeded", "TIMEOUT": "timed_out"}

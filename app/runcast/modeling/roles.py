@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from runcast.modeling.dimensions import REPEATABLE_ROLES, Role
+from runcast.modeling.dimensions import LABEL_ROLES, REPEATABLE_ROLES, Role
 
 _NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
 _COUNTING_WORDS = {"n", "nr", "num", "number", "no", "of", "count", "total", "spark"}
@@ -36,21 +36,26 @@ def guess_roles(configs: Iterable[Mapping[str, Any]]) -> dict[str, Role]:
     for config in configs:
         for name, value in config.items():
             values.setdefault(name, []).append(value)
+    return settle_roles({name: _guess(name, seen) for name, seen in values.items()})
+
+
+def settle_roles(proposed: Mapping[str, Role]) -> dict[str, Role]:
+    """Roles that were guessed one dimension at a time, made to fit together."""
     roles: dict[str, Role] = {}
-    for name, seen in values.items():
-        role = _number_role(_words(name))
-        # A shell harness sends "4" for 4; only the name tells that from a label such as version "3.10".
-        numeric = all(_is_number(value, may_be_text=role != "parameter") for value in seen)
-        if not numeric:
-            role = _label_role(_words(name))
-        if role in roles.values() and role not in REPEATABLE_ROLES:
-            role = "parameter" if numeric else "category"
-        roles[name] = role
-    if "nodes" in roles.values():
+    for name, role in proposed.items():
+        is_taken = role in roles.values() and role not in REPEATABLE_ROLES
         # Beside a node count, `cores` and `memory` mean per node.
-        totals = [name for name, role in roles.items() if role in ("cores", "memory") and _is_total(name)]
-        roles.update(dict.fromkeys(totals, "parameter"))
+        if is_taken or (role in ("cores", "memory") and "nodes" in proposed.values() and _is_total(name)):
+            role = "category" if role in LABEL_ROLES else "parameter"
+        roles[name] = role
     return roles
+
+
+def _guess(name: str, values: list[Any]) -> Role:
+    role = _number_role(_words(name))
+    # A shell harness sends "4" for 4; only the name tells that from a label such as version "3.10".
+    is_numeric = all(_is_number(value, may_be_text=role != "parameter") for value in values)
+    return role if is_numeric else _label_role(_words(name))
 
 
 def _is_number(value: Any, may_be_text: bool) -> bool:

@@ -2,15 +2,17 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from runcast.common.errors import Invalid, quote
+from runcast.notation.units import SECONDS
 
-_UNITS = {"d": 86400, "h": 3600, "min": 60, "m": 60, "s": 1, "ms": 0.001}
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]?\d+)?"
-_PART = re.compile(rf"({_NUMBER})\s*(d|h|min|ms|m|s)\s*")
-_CLOCK = re.compile(r"()(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
-_SLURM_DAYS = re.compile(r"(\d+)-(\d\d?)(?::([0-5]\d)(?::([0-5]\d))?)?")
+_PART = re.compile(r"(\d[\d.,]*(?:e[+-]?\d+)?)\s*([^\W\d_]+),?\s*")
+_ISO = re.compile(r"p(\d+d)?t")
+_CLOCK = re.compile(r"(?:(\d{1,6})(?:-| ?d(?:ays?)?,? ?))?(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
+_SLURM_DAYS = re.compile(r"\d+-\d\d?(:[0-5]\d)?")
 
 
 def format_duration(seconds: float) -> str:
@@ -23,7 +25,7 @@ def format_duration(seconds: float) -> str:
 
 
 def _in_units(seconds: float, large: str, small: str) -> str:
-    whole, rest = divmod(round(seconds / _UNITS[small]), round(_UNITS[large] / _UNITS[small]))
+    whole, rest = divmod(round(seconds / SECONDS[small]), round(SECONDS[large] / SECONDS[small]))
     return f"{whole} {large} {rest} {small}" if rest else f"{whole} {large}"
 
 
@@ -41,15 +43,35 @@ def format_slurm_time(seconds: float) -> str:
 
 def parse_duration(text: str) -> float:
     """Seconds, from `5400`, `90min`, `1h 30m`, `1:30:00` or Slurm's `2-12:00:00`."""
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in _parts(text.strip().lower()))
-    if not 0 < seconds < math.inf:
+    seconds = None
+    with suppress(ValueError):
+        seconds = _typed_seconds(text.strip().lower())
+    if not seconds or seconds == math.inf:
         raise Invalid(f"{quote(text)} is not a duration above zero. Write it like 90s, 45min, 1h30m or 1:30:00.")
     return seconds
 
 
-def _parts(text: str) -> list[tuple[str, str]]:
+def clock_seconds(text: str) -> float | None:
+    """Of [D-][HH:]MM:SS."""
+    if not (clock := _CLOCK.fullmatch(text)):
+        return None
+    days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
+    return round(days * 86400 + hours * 3600 + minutes * 60 + seconds, 9)
+
+
+def spelled_seconds(text: str, read_number: Callable[[str], float] = float) -> float | None:
+    """Of numbers with units, in lower case: `90 min`, `1h 30m`, `pt1h30m`."""
+    text = _ISO.sub(r"\1", text, count=1)
+    parts = _PART.findall(text) if len(text) < 100 and not _PART.sub("", text) else []
+    if not parts or any(unit not in SECONDS for _, unit in parts):
+        return None
+    return round(sum(read_number(number) * SECONDS[unit] for number, unit in parts), 9)
+
+
+def _typed_seconds(text: str) -> float | None:
     if re.fullmatch(_NUMBER, text):
-        return [(text, "s")]
-    if clock := _CLOCK.fullmatch(text) or _SLURM_DAYS.fullmatch(text):
-        return [(number or "0", unit) for number, unit in zip(clock.groups(), ("d", "h", "min", "s"), strict=True)]
-    return [] if _PART.sub("", text) else _PART.findall(text)
+        return float(text)
+    if _SLURM_DAYS.fullmatch(text):
+        text += ":00" * (2 - text.count(":"))
+    # `1:30` may be hours or minutes.
+    return clock_seconds(text) if text.count(":") == 2 else spelled_seconds(text)

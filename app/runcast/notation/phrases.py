@@ -29,6 +29,11 @@ def level(share: float) -> str:
     return f"{share * 100:.10g}%"
 
 
+def amount(cost: float) -> str:
+    """Money or core-hours: two decimals, and more only where those would say too little."""
+    return f"{cost:,.2f}" if cost >= 0.1 or cost == 0 else f"{cost:.2g}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -1,4 +1,7 @@
-"""Units of time and of data, as headers and cells spell them."""
+"""Units of time and of data, as people spell them."""
+
+from collections.abc import Callable
+from typing import Any
 
 
 def _spelled(factors: dict[str, float]) -> dict[str, float]:
@@ -31,3 +34,8 @@ UNITS = SECONDS.keys() | BYTES.keys()
 def rescale(number: float, factor: float) -> float:
     """The number that one would have typed: 1.1 min is 66 s, not 66.00000000000001."""
     return number if factor == 1 else float(f"{number * factor:.15g}")
+
+
+def billed_hours(runtime_s: Any, startup_s: float, minimum_s: float, larger: Callable[..., Any] = max) -> Any:
+    """For an array of runtimes, pass `numpy.maximum`."""
+    return larger(runtime_s + startup_s, minimum_s) / 3600

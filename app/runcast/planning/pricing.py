@@ -8,6 +8,7 @@ from runcast.common.arrays import Floats
 from runcast.common.errors import Invalid, quote
 from runcast.modeling.domain import Domain, MachineSize
 from runcast.modeling.points import Points
+from runcast.notation.units import billed_hours
 from runcast.planning.answers import CostUnit
 from runcast.planning.questions import Prices
 
@@ -37,9 +38,9 @@ class Tariff:
             self._has_unit_prices = True
 
     def cost(self, points: Points, runtime_s: Floats) -> Floats:
-        billed_s = np.maximum(runtime_s + self._prices.startup_s, self._prices.minimum_billed_s)
+        hours: Floats = billed_hours(runtime_s, self._prices.startup_s, self._prices.minimum_billed_s, np.maximum)
         with np.errstate(over="ignore"):
-            return billed_s / 3600 * self.hourly(points)
+            return hours * self.hourly(points)
 
     def hourly(self, points: Points) -> Floats:
         if self.unit != "price":

@@ -7,8 +7,8 @@ import numpy as np
 
 from runcast.common.arrays import Floats
 from runcast.formats.spark.application import Application, Executor
-from runcast.formats.tables.units import MEMORY_BYTES
 from runcast.formats.timelines import busy_spans, peak
+from runcast.notation.units import MEMORY_BYTES
 
 # A fixed cluster that was there for less of the time than this did not really have its size.
 _LEAST_PRESENCE = 0.8

@@ -7,12 +7,13 @@ from typing import Any
 
 from runcast.common.errors import Invalid
 from runcast.formats.options import ImportOptions
-from runcast.formats.supplied import settle_roles, supplied_values
+from runcast.formats.supplied import supplied_values
 from runcast.formats.tables.header import Header
 from runcast.formats.tables.layout import Layout
 from runcast.formats.tables.table import Table
 from runcast.formats.tables.values import dimension_name, read_dimension
 from runcast.modeling.dimensions import Dimensions, Role, Value
+from runcast.modeling.roles import settle_roles
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,9 @@ from runcast.formats.tables.numbers import (
     split_quantity,
 )
 from runcast.formats.tables.table import MISSING, Cell, Table
-from runcast.formats.tables.units import SECONDS, rescale
+from runcast.notation.durations import clock_seconds, spelled_seconds
+from runcast.notation.units import SECONDS, rescale
 
-_CLOCK = re.compile(r"(?:(\d{1,6})(?:-| ?d(?:ays?)?,? ?))?(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)")
-_PART = re.compile(r"(\d[\d.,]*) ?([^\W\d_]+),? ?")
-_ISO = re.compile(r"p(\d+d)?t")
 _GIVE_UNIT = "Give unit=ms, s, min or h, or put it in the header, as in `runtime_ms`."
 
 
@@ -30,14 +28,6 @@ def read_durations(table: Table, column: int, unit: str | None, mark: DecimalMar
         return [rescale(number, factor) for number in numbers]
     reader = NumberReader(table, column, mark)
     return read_cells(table, column, lambda cell: _seconds(cell, unit, reader))
-
-
-def clock_seconds(text: str) -> float | None:
-    """Of [D-][HH:]MM:SS."""
-    if not (clock := _CLOCK.fullmatch(text)):
-        return None
-    days, hours, minutes, seconds = (float(part.replace(",", ".")) for part in clock.groups("0"))
-    return round(days * 86400 + hours * 3600 + minutes * 60 + seconds, 9)
 
 
 def _seconds(cell: Cell, unit: str | None, reader: NumberReader) -> float | None:
@@ -53,11 +43,9 @@ def _seconds(cell: Cell, unit: str | None, reader: NumberReader) -> float | None
         if not (its_unit := quantity[1] or unit):
             raise Unreadable(f"has no unit. {_GIVE_UNIT}")
         return rescale(reader.read(quantity[0]) if isinstance(cell, str) else cell, SECONDS[its_unit])
-    text = _ISO.sub(r"\1", text, count=1)
-    parts = _PART.findall(text) if len(text) < 100 and not _PART.sub("", text) else []
-    if not parts or any(its_unit not in SECONDS for _, its_unit in parts):
+    if (seconds := spelled_seconds(text, lambda number: _part_number(number, reader))) is None:
         raise Unreadable("is not a duration. Write it like 5400, 90 min or 1:30:00, or remove the row.")
-    return round(sum(_part_number(number, reader) * SECONDS[its_unit] for number, its_unit in parts), 9)
+    return seconds
 
 
 def _part_number(number: str, reader: NumberReader) -> float:

@@ -10,8 +10,8 @@ from runcast.formats.tables import purposes
 from runcast.formats.tables.header import Header, runtime_column
 from runcast.formats.tables.outcomes import tells_outcome
 from runcast.formats.tables.table import Table, tidy
-from runcast.formats.tables.units import SECONDS
 from runcast.modeling.dimensions import Dimensions
+from runcast.notation.units import SECONDS
 
 
 @dataclass

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from runcast.formats.tables.moments import looks_like_moment
 from runcast.formats.tables.table import Cell, tidy
 from runcast.formats.tables.titles import Title
-from runcast.formats.tables.units import SECONDS
 from runcast.modeling.dimensions import RESERVED_NAMES
 from runcast.modeling.roles import guess_roles
+from runcast.notation.units import SECONDS
 
 
 def _keys(text: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from runcast.common.errors import Invalid, TooLarge, quote
 from runcast.formats.reading import NoRuns
-from runcast.formats.tables.units import UNITS
+from runcast.notation.units import UNITS
 
 T = TypeVar("T")
 

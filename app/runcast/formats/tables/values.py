@@ -10,9 +10,9 @@ from runcast.formats.options import DecimalMark
 from runcast.formats.tables.numbers import plain_text, read_cells, read_numbers, split_quantity
 from runcast.formats.tables.table import MISSING, Cell, Table, tidy
 from runcast.formats.tables.titles import Title
-from runcast.formats.tables.units import BYTES, MEMORY_BYTES, SECONDS
 from runcast.modeling.dimensions import LABEL_ROLES, Role, Value
 from runcast.modeling.roles import guess_roles
+from runcast.notation.units import BYTES, MEMORY_BYTES, SECONDS
 
 _SAMPLE = 200
 _COUNTED: tuple[Role, ...] = ("nodes", "cores", "memory")
