@@ -5,9 +5,7 @@ import re
 import socket
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -24,21 +22,21 @@ def listing(page, language):
 
 
 @pytest.fixture(scope="module")
-def modelled(sqlite_service):
-    path = sqlite_service.declare({"vms": "nodes"}, scaling_runs())
-    sqlite_service.train(path, "mlr")
+def modelled(local_service):
+    path = local_service.declare({"vms": "nodes"}, scaling_runs())
+    local_service.train(path, "mlr")
     return path.rpartition("/")[2]
 
 
 @pytest.fixture
-def submit(tmp_path, sqlite_service):
+def submit(tmp_path, local_service):
     """Returns the limit that a mock sbatch was given, having checked the rest of what it got."""
     for name, text in (("submit", listing("scheduler.md", "bash")), ("sbatch", '#!/bin/sh\nprintf "%s\\n" "$@"; cat')):
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
     path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
 
-    def call(workload, limit, url=sqlite_service.url, patience_s=60):
+    def call(workload, limit, url=local_service.url, patience_s=60):
         environment = {"PATH": path, "RUNCAST_URL": url, "SUBMIT_PATIENCE_S": str(patience_s)}
         command = [tmp_path / "submit", workload, limit, "vms=2", "--", "--job-name=a b"]
         done = subprocess.run(command, env=environment, input="script", capture_output=True, text=True, check=True)
@@ -58,42 +56,19 @@ def test_the_wrapper_never_lengthens_a_limit(submit, modelled):
     assert submit(modelled, "20") == "00:20:00"
 
 
-def test_the_wrapper_keeps_the_limit_without_a_model_or_a_prompt_service(submit, sqlite_service, modelled):
-    assert submit(sqlite_service.declare({"vms": "nodes"}).rpartition("/")[2], "4:00:00") == "4:00:00"
+def test_the_wrapper_keeps_the_limit_without_a_model_or_a_prompt_service(submit, local_service, modelled):
+    assert submit(local_service.declare({"vms": "nodes"}).rpartition("/")[2], "4:00:00") == "4:00:00"
     assert submit(modelled, "4:00:00", f"http://127.0.0.1:{free_port()}") == "4:00:00"
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert submit(modelled, "4:00:00", f"http://127.0.0.1:{silent.getsockname()[1]}", patience_s=1) == "4:00:00"
 
 
-def test_the_callback_posts_each_attempt_once_and_survives_an_outage(sqlite_service, monkeypatch, caplog):
-    exec(listing("harness.md", "python"), module := {})
-    path, end = sqlite_service.declare({"executors": "nodes"}), datetime.now(UTC)
-
-    def report(status, attempt, exception=None):
-        ids = {"dag_id": "d", "task_id": "t", "run_id": "r", "map_index": -1, "try_number": attempt}
-        task = SimpleNamespace(**ids, start_date=end - timedelta(seconds=90), end_date=end)
-        callback = module["report_to_runcast"](path.rpartition("/")[2], status)
-        callback({"task_instance": task, "params": {"executors": 8}, "exception": exception})
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("RUNCAST_URL", sqlite_service.url)
-    report("failed", 1, MemoryError())
-    report("failed", 2, type("AirflowTaskTimeout", (BaseException,), {})())
-    report("succeeded", 3)
-    report("succeeded", 3)
-    runs = expect(sqlite_service.client.get(f"{path}/runs"))["items"]
-    assert [(run["status"], run["runtime_s"]) for run in runs] == [("failed", 90), ("timed_out", 90), ("succeeded", 90)]
-    monkeypatch.setenv("RUNCAST_URL", f"http://127.0.0.1:{free_port()}")
-    report("succeeded", 4)
-    assert caplog.text.count("not reported") == 1
-
-
-def test_grafana_s_addresses_answer_rows(sqlite_service):
-    path = sqlite_service.load_example("kmeans")
-    sqlite_service.train(path, "gp")
+def test_grafana_s_addresses_answer_rows(local_service):
+    path = local_service.load_example("kmeans")
+    local_service.train(path, "gp")
     addresses = re.findall(r"^http://runcast:8000/v1/workloads/kmeans(\S+)", (GUIDES / "planner.md").read_text(), re.M)
     assert len(addresses) == 2
     variables = {"input": "5e8", "cpus:csv": "2,4", "deadline": "7200"}
     for address in addresses:
-        rows = expect(sqlite_service.client.get(path + re.sub(r"\$\{(.*?)\}", lambda m: variables[m[1]], address)))
+        rows = expect(local_service.client.get(path + re.sub(r"\$\{(.*?)\}", lambda m: variables[m[1]], address)))
         assert rows[0]["prediction_low_s"] < rows[0]["runtime_s"] < rows[0]["prediction_high_s"]

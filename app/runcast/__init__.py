@@ -1,8 +1,30 @@
-"""Runcast: runtime predictions and capacity planning for data jobs."""
+"""Runcast: runtime predictions and capacity planning for data jobs.
 
-import os
+>>> runcast.Client().predict("kmeans", vms=4, cpus=2, ram=8, input=5e8).runtime_s
+"""
 
-# Our matrices are small and our parallelism is by process, so BLAS threads only add latency.
-# This has to happen before NumPy is first imported.
-for _variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ.setdefault(_variable, "1")
+from runcast.client import Client
+from runcast.common.errors import (
+    Conflict,
+    Forbidden,
+    Invalid,
+    NoModel,
+    NotFound,
+    RuncastError,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+
+__all__ = [
+    "Client",
+    "Conflict",
+    "Forbidden",
+    "Invalid",
+    "NoModel",
+    "NotFound",
+    "RuncastError",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+]

@@ -44,14 +44,14 @@ def offline(monkeypatch, capsys):
 
 
 @pytest.fixture
-def runcast(offline, sqlite_service, monkeypatch):
-    monkeypatch.setenv("RUNCAST_URL", sqlite_service.url)
+def runcast(offline, local_service, monkeypatch):
+    monkeypatch.setenv("RUNCAST_URL", local_service.url)
     return offline
 
 
 @pytest.fixture(scope="session")
-def new_workload(sqlite_service):
-    return lambda dimensions, runs=(): sqlite_service.declare(dimensions, runs).rpartition("/")[2]
+def new_workload(local_service):
+    return lambda dimensions, runs=(): local_service.declare(dimensions, runs).rpartition("/")[2]
 
 
 @pytest.fixture(scope="session")
@@ -68,7 +68,7 @@ def new_measured_workload(new_workload):
 
 
 @pytest.fixture(scope="session")
-def trained(sqlite_service, new_measured_workload):
+def trained(local_service, new_measured_workload):
     name = new_measured_workload()
-    sqlite_service.train(f"/v1/workloads/{name}", "mlr")
+    local_service.train(f"/v1/workloads/{name}", "mlr")
     return name

@@ -21,8 +21,8 @@ def test_help_imports_nothing_slow():
     assert packages_imported_by("--help") & SLOW_TO_IMPORT == set()
 
 
-def test_predict_imports_nothing_slow(sqlite_service, trained):
-    arguments = ("predict", trained, "vms=2", "input=200", "engine=3.1", "--url", sqlite_service.url)
+def test_predict_imports_nothing_slow(local_service, trained):
+    arguments = ("predict", trained, "vms=2", "input=200", "engine=3.1", "--url", local_service.url)
     assert packages_imported_by(*arguments) & SLOW_TO_IMPORT == set()
 
 

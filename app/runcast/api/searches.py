@@ -12,12 +12,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from runcast.api.context import Context
 from runcast.api.responses import JsonResponse, csv_download, to_bytes
 from runcast.common.validation import DEFAULT_LEVEL, Input, Probability, Seconds, Unseen, Version
-from runcast.formats.csv_writing import to_csv
+from runcast.notation.csv_writing import to_csv
 from runcast.notation.ranges import parse_space
+from runcast.notation.rows import COLUMNS, flat_row
 from runcast.planning.answers import CostUnit, Option
 from runcast.planning.axes import given_count
 from runcast.planning.questions import Amount, ModelSearch, Prices
-from runcast.planning.rows import COLUMNS, flat_row
 from runcast.services.planning.searches import LIGHT_CONFIGURATIONS, NotLight
 
 T = TypeVar("T")

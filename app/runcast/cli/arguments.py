@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+from runcast.client import Client
 from runcast.common.errors import Invalid, quote
 from runcast.notation.durations import parse_duration
 
 LOOPBACK = "127.0.0.1"
 DEFAULT_PORT = 8000
-DEFAULT_URL = f"http://{LOOPBACK}:{DEFAULT_PORT}"
 
 Url = Annotated[str, typer.Option("--url", envvar="RUNCAST_URL", metavar="URL", help="The service's address.")]
 Key = Annotated[str | None, typer.Option("--key", envvar="RUNCAST_API_KEY", metavar="KEY", help="An API key.")]
@@ -20,6 +20,11 @@ Deadline = Annotated[
     float | None,
     typer.Option(parser=parse_duration, metavar="DURATION", help="When the job must be done: 90s, 45min, 1h30m."),
 ]
+
+
+def connect(url: str, key: str | None, timeout_s: float = 600) -> Client:
+    """The options have already read the environment, and a person would rather hear of an outage at once."""
+    return Client(url, key or "", timeout_s=timeout_s, retries=0)
 
 
 def assignments(items: Iterable[str] | None) -> dict[str, str]:

@@ -5,53 +5,34 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from runcast.cli import output
-from runcast.cli.commands import (
-    accuracy,
-    curve,
-    db,
-    demo,
-    export,
-    imports,
-    keys,
-    machines,
-    measure,
-    models,
-    predict,
-    profile,
-    recommend,
-    serve,
-    simulate,
-    suggest,
-    train,
-    workloads,
-)
+from runcast.cli import installation, output
+from runcast.cli.commands import imports, keys, machines, measure, models, plans, predict, profiles, service, workloads
 from runcast.common.errors import RuncastError
 
 # Plain help starts much sooner than rich's, and rich's tracebacks can print local variables, keys among them.
 cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"max_content_width": 110})
 
-cli.command("demo")(demo.demo)
-cli.command("serve")(serve.serve)
-cli.command("worker")(serve.worker)
+cli.command("demo")(service.demo)
+cli.command("serve")(service.serve)
+cli.command("worker")(service.worker)
 cli.command("import")(imports.import_files)
-cli.command("export")(export.export)
+cli.command("export")(imports.export)
 cli.command("measure")(measure.measure)
-cli.command("profile")(profile.profile)
+cli.command("profile")(profiles.profile)
 cli.command("workloads")(workloads.workloads)
-cli.command("train")(train.train)
+cli.command("train")(models.train)
 cli.command("models")(models.models)
 cli.command("pin")(models.pin)
 cli.command("unpin")(models.unpin)
-cli.command("accuracy")(accuracy.accuracy)
+cli.command("accuracy")(workloads.accuracy)
 cli.command("predict")(predict.predict)
-cli.command("curve")(curve.curve)
-cli.command("recommend")(recommend.recommend)
-cli.command("suggest")(suggest.suggest)
-cli.command("simulate")(simulate.simulate)
+cli.command("curve")(plans.curve)
+cli.command("recommend")(plans.recommend)
+cli.command("suggest")(plans.suggest)
+cli.command("simulate")(profiles.simulate)
 cli.add_typer(machines.group, name="machines")
 cli.add_typer(keys.group, name="keys")
-cli.add_typer(db.group, name="db")
+cli.add_typer(service.db, name="db")
 
 
 @cli.callback(invoke_without_command=True)
@@ -62,7 +43,8 @@ def overview(
     if version:
         from importlib import metadata
 
-        output.say(f"runcast {metadata.version('runcast')}")
+        package = "runcast" if installation.is_complete() else "runcast-client"
+        output.say(f"{package} {metadata.version(package)}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())

@@ -2,9 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
+
+from runcast.client.uploads import Progress
 
 _UNWRAPPED = 100_000
 
@@ -39,6 +42,27 @@ def show_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
     for row in cells:
         table.add_row(*row)
     Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(table)
+
+
+@contextmanager
+def upload_progress() -> Iterator[Progress | None]:
+    """A bar, on a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = ("{task.description}", progress.BarColumn(), progress.DownloadColumn(), progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Sending", total=None)
+        # One more than the size, so that the clock runs on while the service reads.
+        yield lambda sent, size: bar.update(
+            task,
+            completed=sent,
+            total=size + 1 if size else None,
+            description="Reading" if 0 < size <= sent else "Sending",
+        )
 
 
 def moment(time: datetime | None) -> str:

@@ -8,13 +8,13 @@ import typer
 
 from runcast.cli import output
 from runcast.cli.arguments import assignments
-from runcast.cli.client import Client, workload_path
+from runcast.client import Client
 from runcast.common.errors import Invalid
-from runcast.formats.csv_writing import to_csv
 from runcast.notation import phrases
+from runcast.notation.csv_writing import to_csv
 from runcast.notation.durations import format_duration, format_interval
 from runcast.notation.ranges import parse_number, parse_space
-from runcast.planning.rows import COLUMNS, flat_row
+from runcast.notation.rows import COLUMNS, flat_row
 
 SpaceArgument = Annotated[
     list[str] | None,
@@ -50,7 +50,7 @@ def numbers(items: Iterable[str] | None) -> dict[str, float] | None:
 def read_space(client: Client, workload: str, choices: Iterable[str] | None) -> tuple[dict[str, Any], list[str]]:
     """The API's `space`, and the workload's dimensions."""
     typed = assignments(choices)
-    roles = client.get(workload_path(workload))["dimensions"]
+    roles = client.workload(workload).dimensions
     return parse_space(typed, roles), list(roles)
 
 
@@ -80,7 +80,7 @@ def show_configurations(configs: Sequence[Mapping[str, Any]], outcomes: Sequence
 
 
 def cost_cell(cost: float | None, unit: str) -> dict[str, str]:
-    return {unit.replace("_", "-"): "" if cost is None else f"{cost:,.2f}" if cost >= 1 else f"{cost:.3g}"}
+    return {unit.replace("_", "-"): "" if cost is None else phrases.amount(cost)}
 
 
 def _outcome(option: Mapping[str, Any], cost_unit: str) -> dict[str, str]:

@@ -1,6 +1,6 @@
-def test_csv_is_that_of_the_service(runcast, sqlite_service, trained):
+def test_csv_is_that_of_the_service(runcast, local_service, trained):
     query = "_over=vms&input=200&engine=3.10&_node_hour=2&_format=csv"
-    expected = sqlite_service.client.get(f"/v1/workloads/{trained}/curve?{query}").text
+    expected = local_service.client.get(f"/v1/workloads/{trained}/curve?{query}").text
     assert runcast(f"curve {trained} --over vms input=200 engine=3.10 --price node_hour=2 --csv").out == expected
 
 

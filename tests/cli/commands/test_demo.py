@@ -42,13 +42,14 @@ def run_demo(environment):
     return printed, served
 
 
-def test_the_demo_stores_nothing_twice_and_leaves_real_data_alone(sqlite_service, tmp_path):
-    before = contents(sqlite_service.url).keys()
+@pytest.mark.slow
+def test_the_demo_stores_nothing_twice_and_leaves_real_data_alone(local_service, tmp_path):
+    before = contents(local_service.url).keys()
     environment = os.environ | {
         "HOME": str(tmp_path / "home?"),
         "XDG_DATA_HOME": str(tmp_path / "home?"),
         "RUNCAST_DATABASE_URL": f"sqlite:///{tmp_path}/real.db",
-        "RUNCAST_URL": sqlite_service.url,
+        "RUNCAST_URL": local_service.url,
         "RUNCAST_API_KEY": "a-key-of-the-real-service",
     }
     printed, served = run_demo(environment)
@@ -64,7 +65,7 @@ def test_the_demo_stores_nothing_twice_and_leaves_real_data_alone(sqlite_service
     assert "0 new runs, 448 already stored" in printed
     assert served_again == served
     assert [file.name for file in tmp_path.rglob("*.db")] == ["demo.db"]
-    assert contents(sqlite_service.url).keys() == before
+    assert contents(local_service.url).keys() == before
 
 
 def test_a_taken_default_port_gives_way_to_a_free_one(taken_port, capsys):

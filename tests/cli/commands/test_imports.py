@@ -12,9 +12,9 @@ def name(new_workload):
 
 
 @pytest.fixture
-def stored(sqlite_service, name):
+def stored(local_service, name):
     def runs():
-        items = sqlite_service.client.get(f"/v1/workloads/{name}/runs").json()["items"]
+        items = local_service.client.get(f"/v1/workloads/{name}/runs").json()["items"]
         return sorted((run["config"]["vms"], run["config"]["input"], run["runtime_s"]) for run in items)
 
     return runs

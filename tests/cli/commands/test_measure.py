@@ -28,8 +28,8 @@ def name():
 
 
 @pytest.fixture
-def stored(sqlite_service):
-    return lambda name: expect(sqlite_service.client.get(f"/v1/workloads/{name}/runs"))["items"]
+def stored(local_service):
+    return lambda name: expect(local_service.client.get(f"/v1/workloads/{name}/runs"))["items"]
 
 
 @pytest.fixture
@@ -37,11 +37,11 @@ def workload(new_workload):
     return new_workload({"vms": "nodes"})
 
 
-def test_a_grid_is_measured_in_rounds_into_a_new_workload(runcast, sqlite_service, name, stored, journals):
+def test_a_grid_is_measured_in_rounds_into_a_new_workload(runcast, local_service, name, stored, journals):
     result = runcast(f"measure {name} vms=1,2,4 level=3 n=5 --role n=size --repeats 2 {PRETEND}")
     runs = [(run["config"]["vms"], run["runtime_s"]) for run in stored(name)]
     assert sorted(runs[:3]) == sorted(runs[3:]) == [(1, 960), (2, 480), (4, 240)]
-    roles = expect(sqlite_service.client.get(f"/v1/workloads/{name}"))["dimensions"]
+    roles = expect(local_service.client.get(f"/v1/workloads/{name}"))["dimensions"]
     assert roles == {"vms": "nodes", "level": "parameter", "n": "size"}
     assert "[6/6" in result.err
     assert (result.out, journals()) == ("The grid is complete. 6 succeeded, 0 failed, 0 timed out.\n", [])
@@ -73,12 +73,17 @@ def test_runs_wait_on_disk_for_the_service(runcast, name, stored, journals, tmp_
     assert (len(stored(name)), len((tmp_path / "ran").read_text().split()), journals()) == (6, 6, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_campaign_stops_its_command_and_resumes(runcast, workload, stored, tmp_path, interruption):
     script = "echo $1 >> ran; if [ $(wc -l < ran) = 3 ]; then sleep 60 & echo $! > p; mv p pid; wait; fi"
     arguments = ["measure", workload, "vms=1..4", "--repeats", "1", "--", "sh", "-c", script, "job", "{vms}"]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen([sys.executable, "-m", "runcast", *arguments], env=environment) as first:
+    # A pytest in the background ignores SIGINT, and so would its children.
+    start = (
+        "import signal, runcast.cli.main as main; signal.signal(signal.SIGINT, signal.default_int_handler); main.run()"
+    )
+    with subprocess.Popen([sys.executable, "-c", start, *arguments], env=environment) as first:
         eventually((tmp_path / "pid").exists)
         sleeper = psutil.Process(int((tmp_path / "pid").read_text()))
         assert "Another `runcast measure`" in runcast("", *arguments).failure()
@@ -114,10 +119,10 @@ def test_a_command_that_never_succeeds_is_given_up(runcast, workload):
     assert (result.status, json.loads(result.out)["failed"]) == (1, 5)
 
 
-def test_a_dry_run_runs_and_creates_nothing(runcast, sqlite_service, name, tmp_path):
+def test_a_dry_run_runs_and_creates_nothing(runcast, local_service, name, tmp_path):
     out = runcast(f"measure {name} python=3.1,3.10 rows=1e6 --dry-run -- touch 'py {{python}}' {{rows}}").out
     assert sorted(out.splitlines()) == ["touch 'py 3.1' 1000000", "touch 'py 3.10' 1000000"]
-    assert (list(tmp_path.iterdir()), sqlite_service.client.get(f"/v1/workloads/{name}").status_code) == ([], 404)
+    assert (list(tmp_path.iterdir()), local_service.client.get(f"/v1/workloads/{name}").status_code) == ([], 404)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from runcast.notation.durations import format_duration, format_interval, parse_d
 CONFIG = "vms=2 input=200 engine=3.1"
 
 
-def test_json_is_the_answer_of_the_service(runcast, sqlite_service, trained):
+def test_json_is_the_answer_of_the_service(runcast, local_service, trained):
     query = "vms=2&input=200&engine=3.1&_level=0.8&_deadline_s=6000"
-    expected = sqlite_service.client.get(f"/v1/workloads/{trained}/predict?{query}").json()
+    expected = local_service.client.get(f"/v1/workloads/{trained}/predict?{query}").json()
     assert runcast(f"predict {trained} {CONFIG} --level 0.8 --deadline 1h40m --json").json() == expected
     assert expected["runtime_s"] == pytest.approx(6000, rel=0.05)
 

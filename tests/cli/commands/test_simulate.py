@@ -32,7 +32,7 @@ def test_a_workloads_profile_and_standard_input_serve_too(runcast, new_workload,
     assert runtimes(runcast("simulate - --slots 4,8 --users 2 --think-time 0 --json")) == {4: 480, 8: 240}
 
 
-@pytest.mark.parametrize("slots", ["many", "1..9:0", "9..1", "1..1e3", f"1..{10**30}"])
+@pytest.mark.parametrize("slots", ["many", "1..9:0", "9..1", "1..1e4", "1.5", "nan", f"1..{10**30}"])
 def test_sizes_that_cannot_be_read_are_refused(offline, file, slots):
     assert "--slots" in offline("simulate --slots", slots, file).failure()
 

@@ -30,6 +30,6 @@ def test_a_training_that_fails_fails_the_command(runcast, new_workload):
     assert "measure" in runcast(f"train {name} --kind mlr").failure().lower()
 
 
-def test_no_wait_returns_the_training_to_follow(runcast, sqlite_service, new_measured_workload):
+def test_no_wait_returns_the_training_to_follow(runcast, local_service, new_measured_workload):
     training = runcast(f"train {new_measured_workload()} --kind mlr --no-wait --json").json()
-    assert sqlite_service.client.get(f"/v1/trainings/{training['id']}?wait=60").json()["status"] == "succeeded"
+    assert local_service.client.get(f"/v1/trainings/{training['id']}?wait=60").json()["status"] == "succeeded"

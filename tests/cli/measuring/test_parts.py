@@ -1,10 +1,8 @@
 import pytest
 
-from runcast.cli.measuring.journal import Journal
+from runcast.cli.measuring.command import Template, pattern_reading, read_flink, run_command
+from runcast.cli.measuring.delivery import Journal
 from runcast.cli.measuring.plan import Plan
-from runcast.cli.measuring.readings import pattern_reading, read_flink
-from runcast.cli.measuring.runner import run_command
-from runcast.cli.measuring.template import Template
 from runcast.common.errors import Invalid
 
 ENTRY = {"run": {"id": "a"}, "wall_s": 1.0, "cost": 0.0}

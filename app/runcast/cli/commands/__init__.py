@@ -1,1 +1,1 @@
-"""One module per command or small group, each listed in `runcast.cli.main`."""
+"""The commands, a module for each subject, all listed in `runcast.cli.main`."""

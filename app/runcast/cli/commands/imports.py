@@ -1,6 +1,7 @@
-"""`runcast import`."""
+"""`runcast import` and `export`."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,12 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from runcast.cli import output
-from runcast.cli.arguments import DEFAULT_URL, AsJson, Key, Url
-from runcast.cli.client import Client, workload_path
-from runcast.cli.uploading import STDIN, upload
+from runcast.cli.arguments import AsJson, Key, Url, Workload, connect
+from runcast.client import Client
+from runcast.client.transport import DEFAULT_URL
 from runcast.common.errors import Invalid, RuncastError
 from runcast.notation import phrases
 
+_STDIN = Path("-")
 _OPTIONS = "runtime_column|group_by|unit|decimal|day_first|sheet|format|where|set|map|ignore|append"
 _OPTION_IN_A_MESSAGE = re.compile(rf"(?<= )({_OPTIONS})=|`({_OPTIONS})`|^({_OPTIONS})(?=: )")
 
@@ -52,14 +54,14 @@ def import_files(
     """
     query: dict[str, Any] = {"where": _pairs(where), "set": _pairs(set_), "map": _pairs(map_), "ignore": ignore}
     query |= {"runtime_column": runtime_column, "unit": unit, "decimal": decimal, "day_first": day_first}
-    query |= {"sheet": sheet, "format": format_, "append": append, "dry_run": dry_run, "group_by": group_by}
+    query |= {"sheet": sheet, "format": format_, "append": append, "dry_run": dry_run}
     is_together = workload is not None or group_by is not None
-    if STDIN in paths and not is_together:
+    if _STDIN in paths and not is_together:
         raise Invalid("Standard input has no name for a workload. Give --workload or --group-by.")
     results = []
-    with Client(url, key) as client:
+    with connect(url, key) as client:
         for together in [paths] if is_together else [[path] for path in paths]:
-            results.append(_import(client, together, workload, query))
+            results.append(_import(client, together, workload, group_by, query))
             if not as_json:
                 _show(results[-1], dry_run)
     if as_json:
@@ -76,19 +78,20 @@ def _pairs(items: Sequence[str] | None) -> list[str]:
     return [re.sub(r"^([^:=]+)=", r"\1:", item) for item in items or ()]
 
 
-def _import(client: Client, paths: Sequence[Path], chosen: str | None, query: dict[str, Any]) -> dict[str, Any]:
+def _import(
+    client: Client, paths: Sequence[Path], chosen: str | None, group_by: str | None, query: dict[str, Any]
+) -> dict[str, Any]:
     source = str(paths[0]) if len(paths) == 1 else phrases.count(len(paths), "path")
-    result = {"file": source}
+    files = [Path("/dev/stdin") if path == _STDIN else path for path in paths]
     try:
-        if query["group_by"] is not None:
-            route, query = "/v1/imports", query | {"prefix": chosen and f"{chosen}-"}
-        else:
-            result["workload"] = _own_name(paths[0]) if chosen is None else chosen
-            route = workload_path(result["workload"], "imports")
-            if len(paths) > 1 and not any(map(Path.is_dir, paths)):
-                # Naming tables one by one is asking for them to be merged.
-                query = query | {"where": query["where"] or ["file:*"]}
-        return result | upload(client, route, paths, query)  # type: ignore[no-any-return]
+        with output.upload_progress() as progress:
+            if group_by is not None:
+                prefix = chosen and f"{chosen}-"
+                return {"file": source} | client.import_groups(
+                    group_by, files, prefix=prefix, progress=progress, **query
+                )
+            name = _own_name(paths[0]) if chosen is None else chosen
+            return {"file": source, "workload": name} | client.import_runs(name, files, progress=progress, **query)
     except RuncastError as error:
         hint = " Name one with --workload." if chosen is None and error.detail.startswith("name:") else ""
         raise RuncastError(f"{source}: {_in_own_terms(error.detail)}{hint}") from error
@@ -125,3 +128,22 @@ def _show(result: Mapping[str, Any], dry_run: bool) -> None:
         output.say(f"Left out {entry['count']:,}: {_in_own_terms(entry['reason'])}{examples * bool(entry['examples'])}")
     for warning in result["warnings"]:
         output.note(f"Warning: {_in_own_terms(warning)}")
+
+
+def export(
+    workload: Workload,
+    file: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", dir_okay=False, help="By default, stdout.")
+    ] = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Write all of a workload's runs as CSV, which `runcast import` reads back."""
+    with connect(url, key) as client:
+        # Fetched whole first, so that a broken download never replaces a good file.
+        content = client.export(workload)
+    if file is None:
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+    else:
+        file.write_bytes(content)

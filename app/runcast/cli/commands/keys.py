@@ -10,6 +10,7 @@ import typer
 
 from runcast.cli import output
 from runcast.cli.arguments import AsJson
+from runcast.cli.installation import prepare_service
 
 if TYPE_CHECKING:
     from runcast.store.database import Database
@@ -30,9 +31,9 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Create a key and print it, this once."""
-    from runcast.services.auth import create_key
-
     with _database() as db:
+        from runcast.services.auth import create_key
+
         secret = create_key(db, name, scope.value)
     if as_json:
         output.show_json({"name": name, "scope": scope.value, "key": secret})
@@ -44,9 +45,9 @@ def create(
 @group.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List the keys, without their secrets."""
-    from runcast.services.auth import list_keys
-
     with _database() as db:
+        from runcast.services.auth import list_keys
+
         keys = list_keys(db)
     if as_json:
         output.show_json([asdict(key) for key in keys])
@@ -62,17 +63,17 @@ def list_all(as_json: AsJson = False) -> None:
 @group.command("revoke")
 def revoke(key_id: Annotated[int, typer.Argument(metavar="ID", help="From `runcast keys list`.")]) -> None:
     """Revoke a key for good."""
-    from runcast.services.auth import revoke_key
-
     with _database() as db:
+        from runcast.services.auth import revoke_key
+
         revoke_key(db, key_id)
     output.say(f"Revoked key {key_id}.")
 
 
 @contextmanager
 def _database() -> Iterator["Database"]:
-    from runcast.cli.settings import checked_settings
+    settings = prepare_service()
     from runcast.store.migrate import open_database
 
-    with closing(open_database(checked_settings().database_url)) as db:
+    with closing(open_database(settings.database_url)) as db:
         yield db

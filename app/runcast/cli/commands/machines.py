@@ -7,9 +7,9 @@ from urllib.parse import quote as percent_encode
 import typer
 
 from runcast.cli import output, searching
-from runcast.cli.arguments import DEFAULT_URL, AsJson, Key, Url
-from runcast.cli.client import Client, given
+from runcast.cli.arguments import AsJson, Key, Url, connect
 from runcast.cli.searching import AsCsv
+from runcast.client.transport import DEFAULT_URL, given
 from runcast.common.errors import Invalid, quote
 from runcast.notation import phrases
 
@@ -25,8 +25,8 @@ _COLUMNS = ("name", "cores", "memory_gb", "price_per_hour")
 def list_machines(as_json: AsJson = False, as_csv: AsCsv = False, url: Url = DEFAULT_URL, key: Key = None) -> None:
     """List the machine types."""
     searching.one_format(json=as_json, csv=as_csv)
-    with Client(url, key) as client:
-        machines = client.list(_PATH)
+    with connect(url, key) as client:
+        machines = list(client.http.items(_PATH))
     if as_json:
         output.show_json(machines)
     elif as_csv:
@@ -48,8 +48,8 @@ def set_machine(
 ) -> None:
     """Add a machine type, or change what is given of it."""
     facts = given({"cores": cores, "memory_gb": memory_gb, "price_per_hour": price_per_hour})
-    with Client(url, key) as client:
-        _show([client.send("PATCH", _path(name), facts)])
+    with connect(url, key) as client:
+        _show([client.http.send("PATCH", _path(name), facts)])
 
 
 @group.command("import")
@@ -60,8 +60,8 @@ def import_machines(
     key: Key = None,
 ) -> None:
     """Add or update machine types from a table with name, cores, memory_gb and price_per_hour."""
-    with Client(url, key) as client:
-        answer = client.upload(_PATH, file)
+    with connect(url, key) as client:
+        answer = client.http.upload(_PATH, file)
     if as_json:
         output.show_json(answer)
     else:
@@ -72,8 +72,8 @@ def import_machines(
 @group.command("delete")
 def delete_machine(name: Name, url: Url = DEFAULT_URL, key: Key = None) -> None:
     """Take a machine type out of the catalogue. Its runs stay."""
-    with Client(url, key) as client:
-        client.send("DELETE", _path(name))
+    with connect(url, key) as client:
+        client.http.send("DELETE", _path(name))
     output.say(f"Deleted {name}.")
 
 

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from runcast.cli import output, searching
-from runcast.cli.arguments import DEFAULT_URL, AsJson, Key, Url, Workload, assignments
-from runcast.cli.client import Client
+from runcast.cli.arguments import AsJson, Key, Url, Workload, assignments, connect
+from runcast.cli.installation import require_complete
 from runcast.cli.searching import Price
+from runcast.client.transport import DEFAULT_URL
 from runcast.common.errors import Invalid
 from runcast.notation.durations import parse_duration
 from runcast.notation.ranges import parse_number
 
 if TYPE_CHECKING:
     from runcast.cli.measuring.campaign import Goal
-    from runcast.cli.measuring.readings import Reading
+    from runcast.cli.measuring.command import Reading
 
 DEFAULT_MAX_RUNS = 50
 
@@ -62,17 +63,16 @@ def measure(
     key: Key = None,
 ) -> None:
     """Run a command over configurations, and record how long each takes."""
-    from runcast.cli.measuring.campaign import Campaign
-    from runcast.cli.measuring.journal import Journal, default_path
-    from runcast.cli.measuring.link import ANSWER_TIMEOUT_S, Link
+    require_complete()
+    from runcast.cli.measuring.campaign import Campaign, conduct
+    from runcast.cli.measuring.command import Template, split_arguments
+    from runcast.cli.measuring.delivery import ANSWER_TIMEOUT_S, Journal, Link, default_path
     from runcast.cli.measuring.plan import Plan
-    from runcast.cli.measuring.session import conduct
-    from runcast.cli.measuring.template import Template, split_arguments
 
     choices, command = split_arguments(arguments)
     template, reading = Template(command, assignments(choices)), _reading(flink, pattern, unit)
     goal = _goal(until_error, max_runs, max_time, budget, searching.numbers(price))
-    with Client(url, key, timeout_s=ANSWER_TIMEOUT_S) as client:
+    with connect(url, key, ANSWER_TIMEOUT_S) as client:
         link = Link(client, workload)
         plan = Plan.of(template.typed, link.dimensions(), assignments(role))
         template.check(plan.varying)
@@ -89,7 +89,7 @@ def measure(
 
 
 def _reading(flink: bool, pattern: str | None, unit: str) -> "Reading | None":
-    from runcast.cli.measuring.readings import pattern_reading, read_flink
+    from runcast.cli.measuring.command import pattern_reading, read_flink
 
     searching.one_format(flink=flink, pattern=pattern is not None)
     return read_flink if flink else None if pattern is None else pattern_reading(pattern, unit)

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from runcast.cli import output, searching
-from runcast.cli.arguments import DEFAULT_URL, AsJson, Deadline, Key, Url, Workload, assignments
-from runcast.cli.client import Client, given, workload_path
+from runcast.cli.arguments import AsJson, Deadline, Key, Url, Workload, assignments, connect
 from runcast.cli.searching import AsCsv, Kind, Unseen, Version
+from runcast.client.transport import DEFAULT_URL
 from runcast.common.errors import Invalid
 from runcast.notation import phrases
 from runcast.notation.durations import format_duration, format_interval, format_slurm_time, parse_duration
@@ -47,10 +47,11 @@ def predict(
     searching.one_format(slurm_time=slurm_time, json=as_json, csv=as_csv)
     _check_bounds(slurm_time, shortest, longest)
     level = SLURM_LEVEL if slurm_time and level is None else level
-    controls = {"_level": level, "_deadline_s": deadline, "_version": version, "_kind": kind, "_unseen": unseen}
     values = assignments(config)
-    with Client(url, key) as client:
-        prediction = client.get(workload_path(workload, "predict"), values | given(controls))
+    with connect(url, key) as client:
+        prediction = client.predict(
+            workload, values, _level=level, _deadline_s=deadline, _version=version, _kind=kind, _unseen=unseen
+        )
     if slurm_time:
         _show_slurm_time(prediction, shortest or 0, longest or math.inf)
     elif as_json:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from io import BytesIO
 
-from runcast.cli.client import Client, workload_path
 from runcast.cli.commands.imports import summary
+from runcast.client import Client
+from runcast.client.feature import workload_path
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,11 @@ class Example:
 
 
 def _import_runs(client: Client, workload: str, content: bytes) -> str:
-    return summary(client.upload(workload_path(workload, "imports"), BytesIO(content)))
+    return summary(client.import_runs(workload, BytesIO(content)))
 
 
 def _put_profile(client: Client, workload: str, content: bytes) -> str:
-    client.send("PUT", workload_path(workload, "profile"), json.loads(content))
+    client.http.send("PUT", workload_path(workload, "profile"), json.loads(content))
     return "It has no runs, so its predictions are uncalibrated"
 
 

@@ -6,13 +6,14 @@ import sysconfig
 from pathlib import Path
 
 from runcast.cli import output
-from runcast.cli.arguments import DEFAULT_URL
-from runcast.cli.client import Client, workload_path
+from runcast.cli.commands.models import wait_for
+from runcast.cli.commands.plans import recommend
 from runcast.cli.commands.predict import predict
-from runcast.cli.commands.recommend import recommend
-from runcast.cli.commands.simulate import simulate
-from runcast.cli.commands.train import wait_for
+from runcast.cli.commands.profiles import simulate
 from runcast.cli.demo.examples import EXAMPLES, Example
+from runcast.client import Client
+from runcast.client.feature import workload_path
+from runcast.client.transport import DEFAULT_URL
 from runcast.notation import phrases
 from runcast.notation.durations import parse_duration
 
@@ -21,7 +22,7 @@ def give_tour(client: Client) -> None:
     for example in EXAMPLES:
         _prepare(client, example)
     for example in EXAMPLES:
-        _ask(client.url, example)
+        _ask(client.http.url, example)
 
 
 def suggest_next_steps(url: str) -> None:
@@ -41,14 +42,13 @@ def _command() -> str:
 
 
 def _prepare(client: Client, example: Example) -> None:
-    path = workload_path(example.name)
     # Off while loading, or an automatic training could race ours and make a second version.
-    workload = client.send("PUT", path, {"dimensions": example.dimensions, "auto_train": False})
+    workload = client.declare(example.name, example.dimensions, auto_train=False)
     output.say(f"{example.name}: {example.title}. {example.load(client, example.name, example.content())}.")
     if workload["live"] is None:
-        wait_for(client, client.send("POST", workload_path(example.name, "trainings"), {"kind": "auto"}))
-        output.say(f"{example.name}: trained {phrases.model_name(client.get(path)['live'])}.")
-    client.send("PUT", path, {"dimensions": example.dimensions})
+        wait_for(client, client.train(example.name, wait=False))
+        output.say(f"{example.name}: trained {phrases.model_name(client.workload(example.name)['live'])}.")
+    client.declare(example.name, example.dimensions)
 
 
 def _ask(url: str, example: Example) -> None:

@@ -1,26 +1,25 @@
-"""Measures one configuration after another: a whole grid, or those that the service suggests."""
+"""Measures a whole grid or what the service suggests, and can be stopped and resumed."""
 
 import math
+import signal
 import sys
 import uuid
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from runcast.cli import output
-from runcast.cli.client import given
-from runcast.cli.measuring.journal import Journal
-from runcast.cli.measuring.link import Link
+from runcast.cli.measuring.command import NO_RUNTIME, CommandResult, Reading, Template, run_command
+from runcast.cli.measuring.delivery import Journal, Link
 from runcast.cli.measuring.plan import Plan
-from runcast.cli.measuring.readings import Reading
-from runcast.cli.measuring.runner import NO_RUNTIME, CommandResult, run_command
-from runcast.cli.measuring.template import Template
-from runcast.common.errors import Invalid
+from runcast.common.errors import Invalid, Unavailable
 from runcast.modeling.dimensions import Config
 from runcast.notation import phrases
 from runcast.notation.durations import format_duration
+from runcast.notation.units import billed_hours
 from runcast.planning.questions import Prices
 
 # A command that has not once succeeded is more likely broken than unlucky.
@@ -89,7 +88,7 @@ class Campaign:
         prices = goal.prices.model_dump(exclude_none=True)
         # What a design will cost is not known before its first run, so under a budget there is none.
         count = 1 if self.journal.entries or left is not None else min(_DESIGN, max(goal.max_runs // repeats, 1))
-        return given({"space": self.plan.choices, "count": count, "budget": left, "prices": prices, "with_error": True})
+        return {**self.plan.choices, "_count": count, "_budget": left, "_prices": prices, "_with_error": True}
 
     def _reached(self, goal: Goal, answer: Mapping[str, Any]) -> str | None:
         if goal.error is not None and answer["held_out_error"] is not None and answer["held_out_error"] < goal.error:
@@ -122,12 +121,12 @@ class Campaign:
             raise Invalid(
                 "The command ended well but printed no runtime. Check --pattern or --flink against its output."
             )
-        billed_s = max(outcome.runtime_s + prices.startup_s, prices.minimum_billed_s) if prices else 0
+        hours = billed_hours(outcome.runtime_s, prices.startup_s, prices.minimum_billed_s) if prices else 0
         self.journal.add(
             {
                 "run": _run(self.template.as_typed(config), outcome),
                 "wall_s": outcome.wall_s,
-                "cost": billed_s / 3600 * hourly_cost,
+                "cost": hours * hourly_cost,
             }
         )
         output.note(_describe(outcome))
@@ -166,3 +165,46 @@ def _describe(outcome: CommandResult) -> str:
     if outcome.status == "failed":
         return f"failed after {took} ({outcome.failure_reason}) {outcome.last_words}".rstrip()
     return took if outcome.status == "succeeded" else f"timed out after {took}"
+
+
+def conduct(campaign: Campaign, measure: Callable[[], str]) -> dict[str, Any]:
+    """The journal goes only once the campaign has ended and the service has every run."""
+    journal, link = campaign.journal, campaign.link
+    if journal.entries:
+        output.note(
+            f"Resuming after {phrases.count(len(journal.entries), 'run')}. To start afresh, delete {journal.path}"
+        )
+    with _interruptible(), _saying_how_to_resume(journal):
+        ending = measure()
+        link.deliver(campaign.plan.dimensions, journal.entries, insist=True)
+        if waiting := len(journal.entries) - link.delivered:
+            raise Unavailable(f"The service does not have {phrases.count(waiting, 'run')} yet: it cannot be reached.")
+    journal.discard()
+    statuses = Counter(entry["run"]["status"] for entry in journal.entries)
+    counts = {status: statuses[status] for status in ("succeeded", "failed", "timed_out")}
+    return {"workload": link.workload, **counts, "ended": ending}
+
+
+@contextmanager
+def _saying_how_to_resume(journal: Journal) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        if journal.entries:
+            kept = phrases.count(len(journal.entries), "run")
+            output.note(f"Kept {kept} in {journal.path}. Run the same command again to go on.")
+        raise
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Being told to end, or losing the terminal, acts as Ctrl-C does, and so stops the command that is running."""
+    # Under nohup the hang-up is ignored, and stays so.
+    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from runcast.common.errors import Invalid, quote
-from runcast.formats.csv_writing import unguard
 from runcast.formats.options import DecimalMark
 from runcast.formats.tables.numbers import plain_text, read_cells, read_numbers, split_quantity
 from runcast.formats.tables.table import MISSING, Cell, Table, tidy
 from runcast.formats.tables.titles import Title
 from runcast.modeling.dimensions import LABEL_ROLES, Role, Value
 from runcast.modeling.roles import guess_roles
+from runcast.notation.csv_writing import unguard
 from runcast.notation.units import BYTES, MEMORY_BYTES, SECONDS
 
 _SAMPLE = 200

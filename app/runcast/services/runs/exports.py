@@ -6,9 +6,9 @@ from functools import lru_cache
 import orjson
 import sqlalchemy as sa
 
-from runcast.formats.csv_writing import Label, to_csv
 from runcast.formats.run import EXPORTED_FIELDS
 from runcast.modeling.dimensions import Value, plain
+from runcast.notation.csv_writing import Label, to_csv
 from runcast.store.database import Database
 from runcast.store.runs import CONFIG_TEXT, HAPPENED_AT
 from runcast.store.tables import Run, Workload

@@ -1,12 +1,8 @@
-import io
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-
-from runcast.cli.client import Client, workload_path
-from runcast.common.errors import Invalid
 
 
 @pytest.fixture
@@ -71,22 +67,3 @@ def test_loopback_is_not_sent_to_a_proxy(runcast, closed_port_url, monkeypatch):
 @pytest.mark.parametrize("name", ["..", "a/b", "a?b", "a#b", "a b", "", "\x1b[2J", "\udcff"])
 def test_a_name_cannot_change_the_route(runcast, name):
     assert "\x1b" not in runcast("models", name).failure()
-
-
-def test_lists_follow_every_page(sqlite_service, new_workload):
-    runs = [{"config": {"vms": 1}, "runtime_s": seconds} for seconds in range(1, 251)]
-    path = workload_path(new_workload({"vms": "nodes"}, runs))
-    with Client(sqlite_service.url) as client:
-        assert sorted(run["runtime_s"] for run in client.list(f"{path}/runs")) == list(range(1, 251))
-
-
-def test_a_file_that_grows_while_it_is_sent_is_refused(sqlite_service, new_workload):
-    class Growing(io.BytesIO):
-        def read(self, size):
-            return super().read(size).replace(b"1,8\n", b"1,8\n2,4\n")
-
-    path = workload_path(new_workload({"vms": "nodes"}))
-    with Client(sqlite_service.url) as client:
-        with pytest.raises(Invalid, match="changed size"):
-            client.upload(f"{path}/imports", Growing(b"vms,runtime_s\n1,8\n"))
-        assert client.get(path)["runs"] == 0

@@ -1,7 +1,4 @@
-"""Options as flat rows, which spreadsheets and Grafana can read.
-
-This works on JSON documents and imports nothing heavy, so that the command line shares it.
-"""
+"""Options as flat rows, which spreadsheets and Grafana can read."""
 
 from collections.abc import Mapping
 from typing import Any

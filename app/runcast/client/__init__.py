@@ -1,0 +1,35 @@
+"""The Python client. A feature is a module with its answers and a `Feature` class, listed among `Client`'s bases."""
+
+import os
+from typing import Self
+
+from runcast.client.imports import Imports
+from runcast.client.plans import Plans
+from runcast.client.predictions import Predictions
+from runcast.client.runs import Runs
+from runcast.client.trainings import Trainings
+from runcast.client.transport import DEFAULT_URL, Transport
+from runcast.client.workloads import Workloads
+
+
+class Client(Workloads, Runs, Imports, Trainings, Predictions, Plans):
+    """A Runcast service, at RUNCAST_URL and with RUNCAST_API_KEY unless `url` and `key` are given.
+
+    Requests that are safe to repeat are tried `retries` more times while the service is away.
+    Every failure is a `RuncastError`. Threads may share a client.
+    """
+
+    def __init__(
+        self, url: str | None = None, key: str | None = None, *, timeout_s: float = 600, retries: int = 3
+    ) -> None:
+        url = (os.environ.get("RUNCAST_URL") or DEFAULT_URL) if url is None else url
+        self.http = Transport(url, os.environ.get("RUNCAST_API_KEY") if key is None else key, timeout_s, retries)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.http.close()

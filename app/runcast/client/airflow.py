@@ -1,0 +1,101 @@
+"""Callbacks that record an Airflow task's runs, and a timeout from what they teach.
+
+Neither raises, so that an outage of Runcast fails no task and breaks no DAG. Airflow itself is not imported.
+"""
+
+import hashlib
+import json
+import logging
+import math
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from numbers import Real
+from typing import Any
+
+from runcast.client import Client
+from runcast.client.feature import Value
+from runcast.client.runs import Status
+from runcast.common.errors import RuncastError
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_LABEL = 200
+_CALLBACK_TIMEOUT_S = 5
+# The timeout is asked for each time that a DAG's file is parsed.
+_PARSING_TIMEOUT_S = 2
+
+
+def callbacks(workload: str, params: Iterable[str] = ()) -> dict[str, Callable[[Mapping[str, Any]], None]]:
+    """An operator's keyword arguments that record each attempt. Of its `params`, only those named are sent."""
+    report = partial(_report, workload, [params] if isinstance(params, str) else list(params))
+
+    # Plain functions, since Airflow stores a callback's name and source.
+    def record_success(context: Mapping[str, Any]) -> None:
+        report("succeeded", context)
+
+    def record_failure(context: Mapping[str, Any]) -> None:
+        report("failed", context)
+
+    return {
+        "on_success_callback": record_success,
+        "on_failure_callback": record_failure,
+        "on_retry_callback": record_failure,
+    }
+
+
+def execution_timeout(
+    workload: str, config: Mapping[str, Any] | None = None, *, default: timedelta, level: float = 0.999
+) -> timedelta:
+    """The time within which a run ends with probability `level`, rounded up to minutes.
+
+    A timeout kills the task, so it is `default` unless the prediction rests on runs like this one.
+    """
+    try:
+        with Client(timeout_s=_PARSING_TIMEOUT_S, retries=0) as client:
+            prediction = client.predict(workload, _as_config(config or {}), _level=level)
+    except RuncastError as error:
+        logger.warning("Runcast has no timeout for %s, so it is %s: %s", workload, default, error)
+        return default
+    if prediction.extrapolated or prediction.model.uncalibrated:
+        return default
+    return timedelta(minutes=math.ceil(prediction.time_limit_s / 60))
+
+
+def _report(workload: str, names: list[str], status: Status, context: Mapping[str, Any]) -> None:
+    try:
+        task, params = context["task_instance"], context["params"]
+        if missing := [name for name in names if name not in params]:
+            logger.warning("The task has no param %s to tell Runcast of", ", ".join(missing))
+        end = getattr(task, "end_date", None) or datetime.now(UTC)
+        # The type alone: a message may hold secrets.
+        error = type(context["exception"]).__name__ if status == "failed" and context.get("exception") else None
+        with Client(timeout_s=_CALLBACK_TIMEOUT_S, retries=2) as client:
+            client.record(
+                workload,
+                _as_config({name: params[name] for name in names if name in params}),
+                id=_label(f"{task.dag_id}/{task.task_id}/{task.run_id}/{task.map_index}/{task.try_number}"),
+                runtime_s=(end - task.start_date).total_seconds() if task.start_date else None,
+                finished_at=end,
+                status="timed_out" if error == "AirflowTaskTimeout" else status,
+                failure_reason=error,
+            )
+    except Exception:
+        logger.exception("The run was not reported to Runcast")
+
+
+def _as_config(params: Mapping[str, Any]) -> dict[str, Value]:
+    return {
+        name: value if isinstance(value, Real) else _label(value)  # type: ignore[misc]
+        for name, value in params.items()
+        if value is not None
+    }
+
+
+def _label(value: Any) -> str:
+    """Any value as a label that the service takes: a list as its JSON, and what is too long ending in a digest."""
+    is_plain = isinstance(value, str) and value and value.isprintable()
+    text: str = value if is_plain else json.dumps(value, sort_keys=True, default=str)
+    if len(text) <= _LONGEST_LABEL:
+        return text
+    return f"{text[: _LONGEST_LABEL - 17]}~{hashlib.sha256(text.encode()).hexdigest()[:16]}"

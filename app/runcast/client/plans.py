@@ -1,0 +1,100 @@
+"""Which cluster to rent, runtime along one dimension, and what to measure next.
+
+As in predictions, plain keywords are dimensions and options start with an underscore.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from runcast.client.feature import Answer, Config, Feature, Value, merged, workload_path
+from runcast.client.predictions import Forecast, ModelUsed
+from runcast.client.transport import given
+
+# A value, several, or a range: `range(2, 65, 2)` or the API's `{"min": 2, "max": 64, "step": 2}`.
+Choices = Value | Iterable[Value] | Mapping[str, float]
+Space = Mapping[str, Choices]
+
+
+class Option(Forecast):
+    config: dict[str, Value]
+    cost: float | None
+    risks: list[str]
+
+
+class Recommendation(Answer):
+    feasible: bool
+    options: list[Option]
+    frontier: list[Option]
+    nearest: Option | None
+    cost_unit: str
+    model: ModelUsed
+    level: float
+    searched: int
+    notes: list[str]
+
+
+class Curve(Answer):
+    over: str
+    points: list[Option]
+    cost_unit: str
+    model: ModelUsed
+    level: float
+    notes: list[str]
+
+
+class Estimate(Answer):
+    runtime_s: float
+    cost: float | None
+
+
+class Suggestions(Answer):
+    configs: list[dict[str, Value]]
+    estimates: list[Estimate] | None
+    hourly_costs: list[float | None]
+    cost_unit: str
+    untried: int
+    held_out_error: float | None
+    notes: list[str]
+
+
+class Plans(Feature):
+    def recommend(
+        self,
+        workload: str,
+        space: Space | None = None,
+        /,
+        *,
+        _objective: str | None = None,
+        _deadline_s: float | None = None,
+        _confidence: float | None = None,
+        _budget: float | None = None,
+        _prices: Mapping[str, float] | None = None,
+        _candidates: Iterable[Config] | None = None,
+        **keywords: Any,
+    ) -> Recommendation:
+        """The best configurations first. Any other field of the API's question is an option too, such as `_limit`."""
+        keywords |= {"_objective": _objective, "_deadline_s": _deadline_s, "_confidence": _confidence}
+        keywords |= {"_budget": _budget, "_prices": _prices, "_candidates": _candidates}
+        return Recommendation(self._ask(workload, "recommend", space, keywords))
+
+    def curve(self, workload: str, over: str, space: Space | None = None, /, **keywords: Any) -> Curve:
+        """Runtime and cost along the dimension `over`, which spans what was measured unless it has choices."""
+        return Curve(self._ask(workload, "curve", space, {**keywords, "_over": over}))
+
+    def suggest(self, workload: str, space: Space | None = None, /, **keywords: Any) -> Suggestions:
+        """The runs that teach most for their cost: `_count` of them, within `_budget`."""
+        return Suggestions(self._ask(workload, "suggest", space, keywords))
+
+    def _ask(self, workload: str, question: str, space: Space | None, keywords: Mapping[str, Any]) -> Any:
+        asked = given(merged(space, keywords))
+        body = {name[1:]: option for name, option in asked.items() if name.startswith("_")}
+        choices = {name: _compact(each) for name, each in asked.items() if not name.startswith("_")}
+        if choices or "candidates" not in body:
+            body["space"] = choices
+        return self.http.send("POST", workload_path(workload, question), body, repeatable=True)
+
+
+def _compact(choices: Choices) -> Choices:
+    if isinstance(choices, range) and choices and choices.step > 0:
+        return {"min": choices[0], "max": choices[-1], "step": choices.step}
+    return choices

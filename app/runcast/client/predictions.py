@@ -1,0 +1,73 @@
+"""Predicted runtimes.
+
+Options start with an underscore, as in the API's queries. No dimension does, so `level=3` is never taken for one.
+"""
+
+from collections.abc import Iterable
+
+from runcast.client.feature import Answer, Config, Feature, Value, merged, workload_path
+from runcast.client.transport import given
+
+
+class Interval(Answer):
+    low_s: float
+    high_s: float
+
+
+class ModelUsed(Answer):
+    version: int
+    kind: str
+    uncalibrated: bool | None
+
+
+class Forecast(Answer):
+    """What predictions and a plan's options have in common."""
+
+    runtime_s: float
+    confidence_interval: Interval
+    prediction_interval: Interval
+    time_limit_s: float
+    deadline_probability: float | None
+    extrapolated: list[str]
+
+
+class Prediction(Forecast):
+    level: float
+    model: ModelUsed
+
+
+class Predictions(Feature):
+    def predict(
+        self,
+        workload: str,
+        config: Config | None = None,
+        /,
+        *,
+        _level: float | None = None,
+        _deadline_s: float | None = None,
+        _version: int | None = None,
+        _kind: str | None = None,
+        _unseen: str | None = None,
+        **dimensions: Value,
+    ) -> Prediction:
+        """The runtime of one configuration, given as keywords or as a mapping."""
+        query = {"_level": _level, "_deadline_s": _deadline_s, "_version": _version, "_kind": _kind, "_unseen": _unseen}
+        return Prediction(self.http.get(workload_path(workload, "predict"), merged(config, dimensions) | given(query)))
+
+    def predict_many(
+        self,
+        workload: str,
+        configs: Iterable[Config],
+        /,
+        *,
+        _level: float | None = None,
+        _deadline_s: float | None = None,
+        _version: int | None = None,
+        _kind: str | None = None,
+        _unseen: str | None = None,
+    ) -> list[Prediction]:
+        """In one request, and in the order asked."""
+        body = {"level": _level, "deadline_s": _deadline_s, "version": _version, "kind": _kind, "unseen": _unseen}
+        path = workload_path(workload, "predict")
+        answer = self.http.send("POST", path, {"configs": list(configs), **given(body)}, repeatable=True)
+        return list(map(Prediction, answer["predictions"]))

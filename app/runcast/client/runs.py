@@ -1,0 +1,131 @@
+"""Recording runs, timing them, and reading them back."""
+
+import logging
+import subprocess
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from runcast.client.feature import Answer, Config, Feature, Value, merged, workload_path
+from runcast.client.transport import given
+from runcast.common.errors import RuncastError
+
+Status = Literal["succeeded", "failed", "timed_out"]
+
+logger = logging.getLogger(__name__)
+
+# A job that reports its run should not wait minutes for a service that hangs.
+_ONE_RUN_TIMEOUT_S = 15
+_PAGE = 10_000
+
+
+class Stored(Answer):
+    created: int
+    duplicates: int
+    dimensions: dict[str, str]
+    guessed: bool
+
+
+class Run(Answer):
+    id: str
+    config: dict[str, Value]
+    runtime_s: float | None
+    status: Status
+    failure_reason: str | None
+    finished_at: datetime
+    excluded: bool
+    exclusion_reason: str | None
+
+
+@dataclass
+class Timing:
+    """A block that is being timed. It may add to `config` what it only learns as it runs."""
+
+    id: str
+    config: dict[str, Value]
+    runtime_s: float | None = None
+    # Why the run was not recorded, if it was not.
+    error: RuncastError | None = None
+
+
+class Runs(Feature):
+    def record(
+        self,
+        workload: str,
+        config: Config | None = None,
+        /,
+        *,
+        runtime_s: float | None = None,
+        status: Status = "succeeded",
+        failure_reason: str | None = None,
+        finished_at: datetime | None = None,
+        id: str | None = None,
+        **dimensions: Value,
+    ) -> Stored:
+        """Stores one run. A dimension that is named like one of a run's own fields goes in `config`."""
+        run = {
+            "id": id or _new_id(),
+            "config": merged(config, dimensions),
+            "runtime_s": runtime_s,
+            "status": status,
+            "failure_reason": failure_reason,
+            "finished_at": finished_at,
+        }
+        path = workload_path(workload, "runs")
+        return Stored(self.http.send("POST", path, given(run), repeatable=True, timeout_s=_ONE_RUN_TIMEOUT_S))
+
+    def record_many(self, workload: str, runs: Iterable[Mapping[str, Any]]) -> Stored:
+        """Stores all of the runs or none. Each is a mapping of the API's fields: `config`, `runtime_s` and so on."""
+        body = [{**run, "id": _new_id()} if run.get("id") is None else run for run in runs]
+        return Stored(self.http.send("POST", workload_path(workload, "runs"), body, repeatable=True))
+
+    @contextmanager
+    def timed(
+        self, workload: str, config: Config | None = None, /, *, id: str | None = None, **dimensions: Value
+    ) -> Iterator[Timing]:
+        """Records the block as a run, also if it raises. A run that cannot be recorded is logged, and fails no job."""
+        timing = Timing(id or _new_id(), merged(config, dimensions))
+        started, raised = time.perf_counter(), None
+        try:
+            yield timing
+        except BaseException as error:
+            raised = error
+            raise
+        finally:
+            timing.runtime_s = max(time.perf_counter() - started, 1e-6)
+            # Ctrl-C says nothing about the job.
+            if not isinstance(raised, KeyboardInterrupt):
+                self._record_timing(workload, timing, raised)
+
+    def _record_timing(self, workload: str, timing: Timing, raised: BaseException | None) -> None:
+        run: dict[str, Any] = {"id": timing.id, "runtime_s": timing.runtime_s, **_ending(raised)}
+        try:
+            self.record(workload, timing.config, finished_at=datetime.now(UTC), **run)
+        except RuncastError as error:
+            timing.error = error
+            logger.error("Runcast did not record a run of %s (%s %s): %s", workload, timing.config, run, error)
+
+    def runs(self, workload: str, *, excluded: bool | None = None) -> Iterator[Run]:
+        """In the order stored, fetched a page at a time."""
+        return map(Run, self.http.items(workload_path(workload, "runs"), {"excluded": excluded, "limit": _PAGE}))
+
+    def export(self, workload: str) -> bytes:
+        """Every run, as a CSV file that can be imported again."""
+        return bytes(self.http.get(workload_path(workload, "runs"), {"format": "csv"}))
+
+
+def _new_id() -> str:
+    """Made before the first attempt, so that the service knows a retry for the same run."""
+    return uuid.uuid4().hex
+
+
+def _ending(raised: BaseException | None) -> dict[str, str]:
+    if raised is None or (isinstance(raised, SystemExit) and not raised.code):
+        return {"status": "succeeded"}
+    is_timeout = isinstance(raised, TimeoutError | subprocess.TimeoutExpired)
+    # The type alone: a message may hold secrets.
+    return {"status": "timed_out" if is_timeout else "failed", "failure_reason": type(raised).__name__}

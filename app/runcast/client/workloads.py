@@ -1,0 +1,37 @@
+"""Workloads: one for each application, with the dimensions that its runtime depends on."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from runcast.client.feature import Answer, Config, Feature, Value, workload_path
+
+
+class LiveModel(Answer):
+    version: int
+    kind: str
+    pinned: bool
+
+
+class Workload(Answer):
+    name: str
+    dimensions: dict[str, str]
+    defaults: dict[str, Value]
+    auto_train: bool
+    runs: int
+    live: LiveModel | None
+    created_at: datetime
+
+
+class Workloads(Feature):
+    def workloads(self) -> list[Workload]:
+        return list(map(Workload, self.http.items("/v1/workloads")))
+
+    def workload(self, name: str) -> Workload:
+        return Workload(self.http.get(workload_path(name)))
+
+    def declare(
+        self, name: str, dimensions: Mapping[str, str], *, defaults: Config | None = None, auto_train: bool = True
+    ) -> Workload:
+        """Creates a workload from each dimension's role, or corrects one. Its runs are kept, and must fit."""
+        body = {"dimensions": dimensions, "defaults": defaults or {}, "auto_train": auto_train}
+        return Workload(self.http.send("PUT", workload_path(name), body, repeatable=True))
