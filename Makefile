@@ -35,7 +35,7 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/.dev-installed
-	$(BIN)/python -m benchmarks $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/python -m benchmarks $(ARGS)
 
 lock:
 	$(COMPILE) -o requirements/runtime.txt

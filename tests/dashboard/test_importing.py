@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.service import EXAMPLES, Service
+from tests.support.service import EXAMPLES
 from tests.support.service import expect as answer
 
 
@@ -10,28 +10,27 @@ def choose(visitor, name, text):
     visitor.page.locator("[type=file]").set_input_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
 
 
-def test_from_an_empty_service_to_a_curve(visit, sqlite_url):
-    with Service(sqlite_url) as service:
-        visitor = visit(service)
-        visitor.open("/")
-        expect(visitor.page.get_by_role("heading", name="Add your first runs")).to_be_visible()
-        assert visitor.fits_a_phone()
+def test_from_an_empty_service_to_a_curve(visit, fresh_service):
+    visitor = visit(fresh_service)
+    visitor.open("/")
+    expect(visitor.page.get_by_role("heading", name="Add your first runs")).to_be_visible()
+    assert visitor.fits_a_phone()
 
-        visitor.page.locator("[type=file]").set_input_files(EXAMPLES / "wordcount.csv")
-        outcome = visitor.page.locator("#outcome")
-        expect(outcome).to_contain_text("Preview: 400 new runs")
-        expect(outcome).to_contain_text("vms: nodes")
-        expect(outcome).to_contain_text("28 min 47 s")
-        assert answer(service.client.get("/v1/workloads"))["items"] == []
+    visitor.page.locator("[type=file]").set_input_files(EXAMPLES / "wordcount.csv")
+    outcome = visitor.page.locator("#outcome")
+    expect(outcome).to_contain_text("Preview: 400 new runs")
+    expect(outcome).to_contain_text("vms: nodes")
+    expect(outcome).to_contain_text("28 min 47 s")
+    assert answer(fresh_service.client.get("/v1/workloads"))["items"] == []
 
-        visitor.button("Import 400 runs").click()
-        visitor.follow("Open wordcount")
-        expect(visitor.chart("Runtime against vms")).to_be_visible()
-        visitor.follow("Workloads")
-        live = answer(service.client.get("/v1/workloads/wordcount"))["live"]
-        error = answer(service.client.get(f"/v1/workloads/wordcount/models/{live['version']}"))["scores"]["error"]
-        row = visitor.page.get_by_role("row", name="wordcount")
-        expect(row.get_by_role("cell")).to_contain_text(["400", f"v{live['version']} · {live['kind']}", f"{error:.1%}"])
+    visitor.button("Import 400 runs").click()
+    visitor.follow("Open wordcount")
+    expect(visitor.chart("Runtime against vms")).to_be_visible()
+    visitor.follow("Workloads")
+    live = answer(fresh_service.client.get("/v1/workloads/wordcount"))["live"]
+    error = answer(fresh_service.client.get(f"/v1/workloads/wordcount/models/{live['version']}"))["scores"]["error"]
+    row = visitor.page.get_by_role("row", name="wordcount")
+    expect(row.get_by_role("cell")).to_contain_text(["400", f"v{live['version']} · {live['kind']}", f"{error:.1%}"])
 
 
 def test_a_refused_file_is_read_again_with_the_option_that_the_refusal_names(visitor, local_service, api):

@@ -1,6 +1,7 @@
 from dataclasses import asdict
 from itertools import pairwise
 
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,7 +75,7 @@ def beats(one, other):
 @given(st.sampled_from(["mlr", "gp"]), SPACES, QUESTIONS, st.booleans())
 def test_a_search_equals_brute_force_over_single_predictions(kind, space, question, listed):
     served, configs = Served(1, 1, cluster_job(kind)), grid(**space)
-    singles = [predict(served, [config], deadline_s=question["deadline_s"])[0] for config in configs]
+    singles = [orjson.loads(predict(served, [config], deadline_s=question["deadline_s"])[0]) for config in configs]
     everything = [priced(config, single, question["prices"]) for config, single in zip(configs, singles, strict=True)]
     expected = sorted(rank(each, question) for each in everything if qualifies(each, question))[: question["limit"]]
 
@@ -100,7 +101,7 @@ def test_a_search_equals_brute_force_over_single_predictions(kind, space, questi
 def test_the_best_is_found_in_any_block_of_a_large_space():
     space = {"vms": {"min": 1, "max": 64}, "cpus": {"min": 1, "max": 8}, "ram": {"min": 1, "max": 32}, "input": 20}
     configs = grid(vms=range(1, 65), cpus=range(1, 9), ram=range(1, 33), input=[20])
-    runtimes = [each["runtime_s"] for each in predict(Served(1, 1, cluster_job("gp")), configs)]
+    runtimes = [orjson.loads(each)["runtime_s"] for each in predict(Served(1, 1, cluster_job("gp")), configs)]
     answer = ask(cluster_job("gp"), space=space, objective="runtime")
     assert answer.searched == 16_384
     assert [option.runtime_s for option in answer.options] == pytest.approx(sorted(runtimes)[:10])

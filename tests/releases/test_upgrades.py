@@ -4,7 +4,8 @@ import pytest
 
 from runcast.modeling.predictor import FORMAT
 from tests.releases.freeze import PATH, RUNS, thaw
-from tests.support.service import Service, Worker, expect
+from tests.support.local import LocalService
+from tests.support.service import Service, expect
 
 RELEASES = sorted(Path(__file__).parent.glob("schema-*"))
 
@@ -21,6 +22,12 @@ def assert_still_says(now, then, place):
         assert now == (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then), place
 
 
+def assert_queued_training_succeeds(service, frozen):
+    headers = {"Authorization": f"Bearer {frozen['key']}"}
+    training = expect(service.client.get(f"/v1/trainings/{frozen['queued']}?wait=60", headers=headers))
+    assert training["status"] == "succeeded"
+
+
 def test_todays_schema_and_model_format_are_frozen():
     newest = max(path.name[:4] for path in (Path(__file__).parents[2] / "migrations" / "versions").glob("0*.py"))
     assert f"schema-{newest}-format-{FORMAT}" in [release.name for release in RELEASES]
@@ -29,11 +36,19 @@ def test_todays_schema_and_model_format_are_frozen():
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_a_released_database_gives_the_same_runs_and_predictions(release, database_url):
     frozen = thaw(release, database_url)
-    with Service(database_url, "--no-worker") as service:
+    with LocalService(database_url, worker=False) as service:
         expect(service.client.get(PATH), 401)
         service.client.headers["Authorization"] = f"Bearer {frozen['key']}"
         for route, answer in frozen["answers"].items():
             assert_still_says(expect(service.client.get(route)), answer, route)
         assert expect(service.client.post(f"{PATH}/runs", json=RUNS[0]), 201)["created"] == 1
-        with Worker(database_url):
-            assert expect(service.client.get(f"/v1/trainings/{frozen['queued']}?wait=60"))["status"] == "succeeded"
+        with LocalService(database_url):
+            assert_queued_training_succeeds(service, frozen)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_a_worker_takes_what_a_release_left_in_the_queue(release, database_url):
+    frozen = thaw(release, database_url)
+    with Service(database_url) as service:
+        assert_queued_training_succeeds(service, frozen)

@@ -1,11 +1,24 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
 
 from runcast.common.errors import Conflict, Invalid, Unavailable
 from runcast.store.migrate import VERSION_TABLE, open_database
 from tests.support.waiting import free_port
+
+
+def test_the_alembic_command_builds_the_tables_that_the_code_declares(database_url, monkeypatch):
+    monkeypatch.setenv("RUNCAST_DATABASE_URL", database_url)
+    config = Config(Path(__file__).parents[2] / "alembic.ini")
+    with pytest.raises(CommandError, match="not up to date"):
+        command.check(config)
+    command.upgrade(config, "head")
+    command.check(config)
 
 
 def test_starting_together_migrates_once(database_url):

@@ -27,12 +27,17 @@ class PostgresServer:
         self.binaries = binaries
         self.folder = Path(tempfile.mkdtemp(prefix="runcast-postgres-"))
         self.port = free_port()
-        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        # With a password, so that code that loses a part of the URL fails.
+        password = uuid.uuid4().hex
+        (self.folder / "password").write_text(password)
+        self.url = f"postgresql://postgres:{password}@127.0.0.1:{self.port}/postgres"
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
         if self.user:
             shutil.chown(self.folder, self.user)
-        self._run("initdb", "--auth=trust", "--username=postgres", "--no-sync", "--encoding=UTF8")
+            shutil.chown(self.folder / "password", self.user)
+        access = ("--auth=scram-sha-256", "--username=postgres", "--pwfile=password")
+        self._run("initdb", *access, "--no-sync", "--encoding=UTF8")
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"

@@ -1,3 +1,5 @@
+import json
+
 import orjson
 import pytest
 from hypothesis import given, settings
@@ -9,7 +11,7 @@ from runcast.modeling.dimensions import Dimensions
 from runcast.modeling.predictor import Predictor
 from runcast.modeling.training import train
 from runcast.services.serving.model_cache import Served
-from runcast.services.serving.predictions import predict, predict_as_json
+from runcast.services.serving.predictions import predict
 
 DIMENSIONS = Dimensions({"vms": "nodes", "mode": "category", "level": "parameter"}, {"level": 0.0})
 GOOD = st.fixed_dictionaries(
@@ -31,23 +33,39 @@ def served():
     return Served(1, 1, Predictor.open(train(Dataset.of(DIMENSIONS, runs), "mlr", {}, 0).candidates[0].document))
 
 
-def outcome(ask):
+def together(served, configs, *options):
     try:
-        return ask()
+        return list(map(orjson.loads, predict(served, configs, *options)))
     except Invalid as error:
         return error.detail, error.members
 
 
+def one_by_one(served, configs, *options):
+    answers = []
+    for position, config in enumerate(configs):
+        try:
+            answers += map(orjson.loads, predict(served, [config], *options))
+        except Invalid as error:
+            return error.detail, {**error.members, "position": position}
+    return answers
+
+
+def rounded(outcome):
+    """A product of matrices may differ in its last digits with their number of rows."""
+    return json.loads(json.dumps(outcome), parse_float=lambda text: pytest.approx(float(text), rel=1e-9))
+
+
 @settings(max_examples=400)
 @given(st.lists(GOOD, max_size=5), CHANGES, st.sampled_from([None, 150.0]), st.booleans())
-def test_a_batch_answers_or_refuses_exactly_as_plain_prediction_does(served, configs, changes, deadline_s, pool):
+def test_a_batch_answers_or_refuses_as_single_predictions_do(served, configs, changes, deadline_s, pool):
     for position, name, value in changes if configs else ():
         configs[position % len(configs)][name] = value
     question = (served, configs, 0.9, deadline_s, pool)
-    expected = outcome(lambda: {"predictions": predict(*question)})
-    assert outcome(lambda: orjson.loads(predict_as_json(*question))) == expected
+    assert list(together(*question)) == rounded(one_by_one(*question))
 
 
 def test_a_long_batch_keeps_its_order(served):
-    question = (served, [{"vms": 1 + number / 100, "mode": "1"} for number in range(2500)], 0.9, None, False)
-    assert orjson.loads(predict_as_json(*question))["predictions"] == predict(*question)
+    configs = [{"vms": 1 + number / 100, "mode": "1"} for number in range(2500)]
+    answers = together(served, configs)
+    assert len(answers) == len(configs)
+    assert answers == rounded(one_by_one(served, configs))

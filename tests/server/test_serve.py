@@ -1,0 +1,17 @@
+"""What the service inside a test's process leaves out: the worker's process, the queue and the child processes."""
+
+import pytest
+
+from tests.support.metrics import scrape
+from tests.support.service import expect, scaling_runs
+from tests.support.waiting import eventually
+
+
+def test_one_command_stores_trains_by_itself_predicts_and_keeps_score(sqlite_service):
+    client, path = sqlite_service.client, sqlite_service.declare({"vms": "nodes"}, scaling_runs(), auto_train=True)
+    eventually(lambda: expect(client.get(path))["live"])
+    assert expect(client.get(f"{path}/predict?vms=5"))["runtime_s"] == pytest.approx(720, rel=0.05)
+    assert len(expect(client.post(f"{path}/suggest", json={"space": {"vms": [5, 7]}, "count": 2}))["configs"]) == 2
+    expect(client.post(f"{path}/runs", json=scaling_runs(nodes=[5])), 201)
+    eventually(lambda: expect(client.get(f"{path}/accuracy"))["runs"] == 3)
+    assert scrape(sqlite_service)("runcast_workers") == 1
