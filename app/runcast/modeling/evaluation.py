@@ -18,6 +18,8 @@ FOLDS = 5
 MIN_CONFIGURATIONS = 3
 # Enough for a steady score. Large data reach it in fewer folds, and so in fewer fits.
 MAX_CONFIGURATIONS = 400
+# From this many configurations on, a fit spends its time in BLAS and libsvm, which let other threads run.
+_WORTH_THREADS = 200
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,15 @@ def _largest(values: Floats) -> list[Ints]:
 
 
 def _score(dataset: Dataset, hidden_sets: list[Ints], fit: Callable[[Dataset], Model]) -> HeldOut | None:
-    scored = []
-    for hidden in hidden_sets:
+    from joblib import Parallel, cpu_count, delayed  # The API imports this module, and never scores.
+
+    def attempt(hidden: Ints) -> tuple[Ints, Floats, Ints] | None:
         with suppress(CannotTrain):
-            scored.append(_score_fold(dataset, hidden, fit))
+            return _score_fold(dataset, hidden, fit)
+        return None
+
+    threads = min(len(hidden_sets), cpu_count(), 4) if len(dataset.configs) >= _WORTH_THREADS else 1
+    scored = list(filter(None, Parallel(max(threads, 1), prefer="threads")(map(delayed(attempt), hidden_sets))))
     if not scored:
         return None
     configurations, errors, held = (np.concatenate(parts) for parts in zip(*scored, strict=True))

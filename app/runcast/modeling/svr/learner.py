@@ -17,6 +17,9 @@ MAX_POINTS = 512
 _MAX_ITERATIONS = 50_000
 _KERNELS = {"linear": "linear", "gaussian": "rbf", "polynomial": "poly"}
 
+# Not around each fit: folds run in threads, which `catch_warnings` does not allow for.
+warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.svm")
+
 
 def learn(features: Floats, targets: Floats, weights: Floats, options: Options, c: float, epsilon: float) -> Function:
     machine = SVR(
@@ -29,8 +32,7 @@ def learn(features: Floats, targets: Floats, weights: Floats, options: Options, 
         max_iter=_MAX_ITERATIONS,
     )
     # The checks take longer than a small fit.
-    with warnings.catch_warnings(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         machine.fit(features, targets, weights)
     vectors, coefficients = machine.support_vectors_.reshape(-1, features.shape[1]), machine.dual_coef_[0]
     stored = {"kernel": options.kernel, "degree": options.degree if options.kernel == "polynomial" else None}
