@@ -1,21 +1,139 @@
-"""/v1/workloads/{name}/recommend"""
+"""/v1/workloads/{name}/recommend, /curve and /suggest"""
 
-from typing import Annotated
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any, Literal, TypeVar
 
+import orjson
 from fastapi import APIRouter, Request, Response
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from runcast.api.access import Reader
 from runcast.api.context import Context
 from runcast.api.queries import query_parameters, read_options, split_query
-from runcast.api.responses import CSV_CONTENT, JsonResponse
-from runcast.api.searches import FlatQuery, Row, flat_body, flat_response, search
-from runcast.common.validation import Probability
-from runcast.planning.answers import Recommendation
-from runcast.planning.questions import DEFAULT_CONFIDENCE, DEFAULT_LIMIT, MAX_LIMIT, Amount, Objective, Question
+from runcast.api.responses import CSV_CONTENT, JsonResponse, csv_download, to_bytes
+from runcast.common.validation import DEFAULT_LEVEL, Input, Probability, Seconds, Unseen, Version
+from runcast.notation.csv_writing import to_csv
+from runcast.notation.ranges import parse_space
+from runcast.notation.rows import COLUMNS, flat_row
+from runcast.planning.answers import CostUnit, Curve, Option, Recommendation, Suggestions
+from runcast.planning.axes import given_count
+from runcast.planning.questions import (
+    DEFAULT_CONFIDENCE,
+    DEFAULT_LIMIT,
+    MAX_LIMIT,
+    Amount,
+    CurveQuestion,
+    ModelSearch,
+    Objective,
+    Prices,
+    Question,
+    SuggestQuestion,
+)
 from runcast.services.planning import searches
+from runcast.services.planning.searches import LIGHT_CONFIGURATIONS, NotLight
 
-router = APIRouter(prefix="/v1/workloads/{name}/recommend", tags=["planning"])
+router = APIRouter(prefix="/v1/workloads/{name}", tags=["planning"])
+
+T = TypeVar("T")
+
+Format = Literal["json", "csv"]
+
+
+class FlatQuery(Input):
+    """Options as query parameters: the body's fields, and those of its `prices`, each behind an underscore."""
+
+    model_config = ConfigDict(alias_generator=lambda name: f"_{name}")
+
+    format: Format = "json"
+    deadline_s: Seconds | None = None
+    level: Probability = DEFAULT_LEVEL
+    version: Version | None = None
+    kind: str | None = None
+    unseen: Unseen = "refuse"
+    node_hour: Amount | None = None
+    core_hour: Amount | None = None
+    gb_hour: Amount | None = None
+    cluster_hour: Amount | None = None
+    startup_s: Amount = 0
+    minimum_billed_s: Amount = 0
+
+    async def as_body(
+        self, context: Context, name: str, choices: Mapping[str, str]
+    ) -> tuple[dict[str, Any], list[str]]:
+        """Also gives the model's dimensions, which head the columns even where there is no row."""
+        roles = (await context.model(name, self.version, self.kind)).predictor.domain.dimensions.roles
+        fields = self.model_dump(exclude={"format"})
+        prices = {field: fields.pop(field) for field in Prices.model_fields}
+        return {**fields, "prices": prices, "space": parse_space(choices, roles)}, list(roles)
+
+
+class Row(BaseModel):
+    """One column for each dimension, then these."""
+
+    model_config = ConfigDict(extra="allow")
+
+    runtime_s: float
+    confidence_low_s: float
+    confidence_high_s: float
+    prediction_low_s: float
+    prediction_high_s: float
+    time_limit_s: float
+    deadline_probability: float | None
+    cost: float | None
+    cost_unit: CostUnit
+    extrapolated: str = Field(description="What lies outside the measured range, separated by spaces.")
+    risks: str = Field(description="`failed_before`, `low_memory`, both or neither.")
+
+
+async def search(context: Context, service: Callable[..., T], name: str, question: ModelSearch) -> T:
+    """In a thread if the search is small, else in a child process."""
+    served = await context.model(name, question.version, question.kind)
+    arguments = (context.db, name, served, context.cache.snapshot.machines, question)
+    if len(question.candidates or ()) + given_count(question.space or {}) <= LIGHT_CONFIGURATIONS:
+        with suppress(NotLight):
+            return await context.run(partial(service, light=True), *arguments)
+    return await context.run(service, *arguments, heavy=True)
+
+
+def flat_body(options: Sequence[Option], cost_unit: str, dimensions: Sequence[str], format: Format) -> bytes | str:
+    rows = [flat_row(option, cost_unit) for option in orjson.loads(to_bytes(options))]
+    return to_csv([[*dimensions, *COLUMNS], *(row.values() for row in rows)]) if format == "csv" else to_bytes(rows)
+
+
+def flat_response(body: bytes | str, stem: str) -> Response:
+    return csv_download([body], stem) if isinstance(body, str) else JsonResponse(body)
+
+
+class CurveQuery(FlatQuery):
+    over: str = Field(description="The dimension that varies. Unless it is given too, it spans what was measured.")
+
+
+@router.get("/curve", response_model=list[Row], responses=CSV_CONTENT, openapi_extra=query_parameters(CurveQuery))
+async def curve_rows(context: Reader, name: str, request: Request) -> Response:
+    """Flat rows. A dimension takes a value, a list (`1,2,4`) or a range (`2..64:2`)."""
+    choices, options = split_query(request.scope["query_string"])
+    query = read_options(CurveQuery, options)
+    fields, dimensions = await query.as_body(context, name, choices)
+    body = await search(context, partial(_as_rows, dimensions, query.format), name, read_options(CurveQuestion, fields))
+    return flat_response(body, f"{name}-curve")
+
+
+@router.post("/curve", response_model=Curve)
+async def curve_points(context: Reader, name: str, body: CurveQuestion) -> Response:
+    """The same curve in the shape of a recommendation's options, with the model and notes."""
+    return JsonResponse(await search(context, _as_document, name, body))
+
+
+# A long curve is written out where it is computed, so that predictions do not wait for that either.
+def _as_rows(dimensions: Sequence[str], format: Format, *arguments: Any, light: bool = False) -> bytes | str:
+    answer = partial(searches.curve, light=light)(*arguments)
+    return flat_body(answer.points, answer.cost_unit, dimensions, format)
+
+
+def _as_document(*arguments: Any, light: bool = False) -> bytes:
+    return to_bytes(partial(searches.curve, light=light)(*arguments))
 
 
 class RecommendQuery(FlatQuery):
@@ -31,13 +149,15 @@ async def recommendation(context: Context, name: str, question: Question) -> Rec
     return await search(context, searches.recommend, name, question)
 
 
-@router.post("", response_model=Recommendation)
+@router.post("/recommend", response_model=Recommendation)
 async def recommend(context: Reader, name: str, body: Question) -> Response:
     """Options come best first. If none qualifies, `feasible` is false and `nearest` says what comes closest."""
     return JsonResponse(await recommendation(context, name, body))
 
 
-@router.get("", response_model=list[Row], responses=CSV_CONTENT, openapi_extra=query_parameters(RecommendQuery))
+@router.get(
+    "/recommend", response_model=list[Row], responses=CSV_CONTENT, openapi_extra=query_parameters(RecommendQuery)
+)
 async def recommend_rows(context: Reader, name: str, request: Request) -> Response:
     """The options as flat rows. A dimension takes a value, a list (`1,2,4`) or a range (`2..64:2`)."""
     choices, options = split_query(request.scope["query_string"])
@@ -49,3 +169,15 @@ async def recommend_rows(context: Reader, name: str, request: Request) -> Respon
     response = flat_response(flat_body(shown, answer.cost_unit, dimensions, query.format), f"{name}-recommend")
     response.headers["Runcast-Left-Out-Failed"] = str(answer.left_out.failed)
     return response
+
+
+async def suggestions(context: Context, name: str, question: SuggestQuestion) -> Suggestions:
+    # Too large a space is refused without waiting for a child process.
+    given_count(question.space or {})
+    return await context.run(searches.suggest, context.db, name, question, heavy=True)
+
+
+@router.post("/suggest")
+async def suggest_runs(context: Reader, name: str, body: SuggestQuestion) -> Suggestions:
+    """The runs that teach most for their cost, the best first. It needs no model, and no runs."""
+    return await suggestions(context, name, body)

@@ -14,7 +14,6 @@ from starlette.middleware import Middleware
 
 from runcast.api import (
     accuracy,
-    curves,
     imports,
     machines,
     metrics,
@@ -24,7 +23,6 @@ from runcast.api import (
     profiles,
     runs,
     simulations,
-    suggestions,
     trainings,
     versions,
     workloads,
@@ -43,7 +41,7 @@ logger = logging.getLogger(__name__)
 
 _RESOURCES = (
     *(workloads, runs, imports, profiles, machines, trainings, versions, accuracy),
-    *(predictions, curves, planning, suggestions, simulations, operations, metrics),
+    *(predictions, planning, simulations, operations, metrics),
 )
 
 

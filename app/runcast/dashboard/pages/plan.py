@@ -6,9 +6,8 @@ from typing import Any
 from fastapi import Request, Response
 
 from runcast.api.access import Reader
-from runcast.api.planning import recommendation
+from runcast.api.planning import recommendation, suggestions
 from runcast.api.queries import read_options
-from runcast.api.suggestions import suggestions
 from runcast.common.errors import Invalid, RuncastError, TooLarge
 from runcast.common.validation import Probability, Version
 from runcast.dashboard.charts.frontier import frontier_figure
