@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,17 @@ def test_the_wrapper_keeps_the_limit_without_a_model_or_a_prompt_service(submit,
     assert submit(modelled, "4:00:00", f"http://127.0.0.1:{free_port()}") == "4:00:00"
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert submit(modelled, "4:00:00", f"http://127.0.0.1:{silent.getsockname()[1]}", patience_s=1) == "4:00:00"
+
+
+def test_the_python_listings_record_a_run_and_make_an_operator(local_service, monkeypatch):
+    monkeypatch.setenv("RUNCAST_URL", local_service.url)
+    name, operators = local_service.declare({"executors": "nodes", "input_gb": "size"}).rpartition("/")[2], []
+    for text in re.findall(r"```python\n(.*?)```", (GUIDES / "harness.md").read_text(), re.DOTALL):
+        given = {"run_the_job": lambda: None, "PythonOperator": lambda **arguments: operators.append(arguments)}
+        exec(text.replace('"etl"', repr(name)), given)
+    assert expect(local_service.client.get(f"/v1/workloads/{name}"))["runs"] == 1
+    assert operators[0]["execution_timeout"] == timedelta(hours=4)
+    assert callable(operators[0]["on_retry_callback"])
 
 
 def test_grafana_s_addresses_answer_rows(local_service):

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from importlib import metadata
@@ -46,3 +47,19 @@ def test_wrong_usage_is_one_line(offline, line, cause):
 def test_a_bad_setting_is_named(offline, monkeypatch, line):
     monkeypatch.setenv("RUNCAST_LOG_LEVEL", "loud")
     assert "RUNCAST_LOG_LEVEL" in offline(line).failure()
+
+
+def test_the_service_computes_on_one_thread_unless_told_otherwise(offline, monkeypatch):
+    seen = []
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    monkeypatch.setattr("runcast.server.serve.serve", lambda *_, **__: seen.append(dict(os.environ)))
+    offline("serve")
+    assert (seen[0]["OPENBLAS_NUM_THREADS"], seen[0]["OMP_NUM_THREADS"]) == ("1", "3")
+
+
+def test_a_measured_command_keeps_its_threads(local_service, new_workload, tmp_path):
+    command = ["measure", new_workload({}), "--repeats", "1", "--", "sh", "-c", "env > seen"]
+    environment = {"PATH": os.environ["PATH"], "RUNCAST_URL": local_service.url, "XDG_STATE_HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-m", "runcast", *command], env=environment, cwd=tmp_path, check=True)
+    assert "THREADS" not in (tmp_path / "seen").read_text()

@@ -66,7 +66,7 @@ class Runs(Feature):
         id: str | None = None,
         **dimensions: Value,
     ) -> Stored:
-        """Stores one run. A dimension that is named like one of a run's own fields goes in `config`."""
+        """Stores one run. The service lets no dimension be named like a run's own fields."""
         run = {
             "id": id or _new_id(),
             "config": merged(config, dimensions),

@@ -1,0 +1,45 @@
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from runcast.client.airflow import callbacks, execution_timeout
+
+END = datetime(2026, 3, 1, tzinfo=UTC)
+DEFAULT = timedelta(hours=9)
+
+
+def context(attempt=1, exception=None, run_id="r", **params):
+    ids = {"dag_id": "d", "task_id": "t", "run_id": run_id, "map_index": -1, "try_number": attempt}
+    task = SimpleNamespace(**ids, start_date=END - timedelta(seconds=90), end_date=END)
+    return {"task_instance": task, "params": params, "exception": exception}
+
+
+def test_each_attempt_is_recorded_once_with_only_the_named_params(client, name):
+    hooks, params = callbacks(name, params=["executors"]), {"executors": 8, "db_password": "hunter2", "tables": [1]}
+    hooks["on_retry_callback"](context(1, MemoryError("hunter2"), **params))
+    hooks["on_failure_callback"](context(2, type("AirflowTaskTimeout", (BaseException,), {})(), **params))
+    hooks["on_success_callback"](context(3, **params))
+    hooks["on_success_callback"](context(3, **params))
+    runs = [(run.status, run.runtime_s, run.config) for run in client.runs(name)]
+    assert runs == [(status, 90, {"executors": 8}) for status in ("failed", "timed_out", "succeeded")]
+    assert b"hunter2" not in client.export(name)
+
+
+@pytest.mark.parametrize("value", [["a", "b"], {"a": END}, "", "two\nlines", list(range(500)), None, True])
+def test_no_value_loses_the_run(client, name, value):
+    callbacks(name, ["tables", "absent"])["on_success_callback"](context(run_id="r" * 250, tables=value))
+    assert client.workload(name).runs == 1
+
+
+def test_an_outage_is_logged_and_no_more(away, monkeypatch, caplog):
+    monkeypatch.setenv("RUNCAST_URL", away)
+    callbacks("etl")["on_success_callback"](context())
+    assert caplog.text.count("not reported") == 1
+    assert execution_timeout("etl", default=DEFAULT) == DEFAULT
+
+
+def test_the_timeout_is_predicted_only_where_runs_were_measured(client, trained, name):
+    assert timedelta(minutes=15) < execution_timeout(trained, {"vms": 4}, default=DEFAULT) < timedelta(minutes=25)
+    assert execution_timeout(trained, {"vms": 400}, default=DEFAULT) == DEFAULT
+    assert execution_timeout(name, {"vms": 4}, default=DEFAULT) == DEFAULT
