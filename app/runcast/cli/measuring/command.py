@@ -26,6 +26,7 @@ NO_RUNTIME = "it printed no runtime"
 
 _GRACE_S = 5
 _TAIL_BYTES = 16_384
+
 # From standard output and standard error to seconds, or to None if they do not say.
 Reading = Callable[[Sequence[bytes | mmap]], float | None]
 
