@@ -20,7 +20,7 @@ def run(name: str) -> None:
 
 
 def data_folder(name: str) -> Path:
-    """docs/benchmarks.md says where each set comes from."""
+    """docs/benchmarks/accuracy.md says where each set comes from."""
     root = os.environ.get("BENCHMARK_DATA")
     if root is None or not (folder := Path(root) / name).is_dir():
         raise NoData(f"Set BENCHMARK_DATA to a folder that holds {name}/.")
