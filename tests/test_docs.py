@@ -27,11 +27,10 @@ def commands(command, name="runcast"):
         yield from commands(subcommand, f"{name} {subname}")
 
 
-def test_every_route_is_in_the_table_of_routes():
-    table = (ROOT / "docs" / "reference" / "api.md").read_text()
+def test_every_route_is_in_a_table_of_routes():
     listed = {
         (method.lower(), path.replace("...", "/v1/workloads/{name}"))
-        for methods, path in re.findall(r"^\| ([A-Z, ]+) \| `(\S+)` \|", table, re.MULTILINE)
+        for methods, path in re.findall(r"^\| ([A-Z, ]+) \| `(\S+)` \|", MANUAL, re.MULTILINE)
         for method in methods.split(", ")
     }
     assert listed == {(method, path) for path, methods in app.openapi()["paths"].items() for method in methods}
