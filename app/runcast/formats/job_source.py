@@ -64,7 +64,7 @@ class JobSource:
             for warning in job.warnings:
                 remarks.warn(f"{job.place}: {warning}")
             jobs.append(job)
-            runs.append(NewRun(config, job.runtime_s, job.id, job.status, job.finished_at, profile=job.profile))
+            runs.append(NewRun(config, job.runtime_s, job.id, job.status, job.finished_at, job.failure, job.profile))
         attempts = {job.id: job.attempt for job in jobs if job.id and job.attempt}
         files = [job.file for job in jobs]
         return Reading(

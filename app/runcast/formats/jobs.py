@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from runcast.common.errors import quote
+from runcast.common.failures import FailureKind
 from runcast.formats.files import File
 from runcast.formats.reading import Remarks
 from runcast.formats.run import RunStatus
@@ -31,6 +32,11 @@ class LoggedJob:
     # The application's id, and which try this was.
     attempt: tuple[str, int] | None = None
     file: str = ""
+    failure: FailureKind | None = None
+    # What tells unrelated programs of one name apart, as a digest.
+    program: str | None = None
+    # The engine's settings that the user asked to keep.
+    settings: dict[str, str] | None = None
 
     @property
     def place(self) -> str:
@@ -47,6 +53,8 @@ class Fact:
     meaning: str
     # When a new workload takes it unasked. A "mix" is of applications; a "stand-in" yields to any cluster size given.
     taken: Literal["always", "never", "mix", "stand-in"] = "always"
+    # Of a size.
+    unit: str | None = None
 
 
 @dataclass(frozen=True)
