@@ -144,6 +144,10 @@ class Machine(Base):
     cores: Mapped[float | None]
     memory_gb: Mapped[float | None]
     price_per_hour: Mapped[float | None]
+    architecture: Mapped[str | None]
+    # Such as "AWS price list, us-east-1, on demand".
+    price_source: Mapped[str | None]
+    priced_at: Mapped[datetime | None]
 
 
 class Training(Base):
