@@ -12,10 +12,39 @@ from runcast.common.validation import Input, Number
 MAX_STAGES = 20_000
 MAX_TASKS = 2_000_000
 MAX_LINKS = 200_000
+MAX_EXECUTORS = 100_000
 _SHOWN_OF_CYCLE = 6
 
 Duration = Annotated[Number, Field(ge=0, le=1e10)]
 Trace = Annotated[list[Duration], Field(min_length=1, max_length=MAX_TASKS, fail_fast=True)]
+Bytes = Annotated[Number, Field(ge=0, le=1e21)]
+
+
+class Observed(Input):
+    """What a log adds about a stage. Times count from the job's start, and amounts are totals over the tasks."""
+
+    start_s: Duration
+    end_s: Duration
+    delay_s: Duration = Field(default=0, description="The driver's time between the stages before it and this one.")
+    deserialize_s: Duration = Field(default=0, description="Of a typical task among the first.")
+    gc_s: Duration = 0
+    shuffle_read_bytes: Bytes = 0
+    spilled_bytes: Bytes = 0
+    peak_memory_bytes: Bytes = Field(default=0, description="The most execution memory seen in one task.")
+    follows_cluster: bool = Field(default=False, description="Its number of tasks is set by the cluster's size.")
+
+
+class Executors(Input):
+    """What a log adds about the cluster."""
+
+    slots_each: Annotated[Number, Field(ge=1e-3, le=1e9)]
+    starts_s: Annotated[list[Duration], Field(min_length=1, max_length=MAX_EXECUTORS, fail_fast=True)] = Field(
+        description="When each came, of the most that there were at once."
+    )
+    dynamic: bool = Field(default=False, description="Their number changed, so that `slots` is an average.")
+    held_s: Annotated[Number, Field(ge=0, le=1e18)] = Field(description="Their lifetimes together.")
+    storage_bytes: Bytes | None = Field(default=None, description="The memory of each for cache and execution.")
+    peak_heap_bytes: Bytes | None = None
 
 
 class Stage(Input):
@@ -29,6 +58,7 @@ class Stage(Input):
     )
     mean_s: Duration | None = Field(default=None, description="The mean task, where there is no `durations_s`.")
     max_s: Duration | None = Field(default=None, description="The longest task; `mean_s` unless set.")
+    observed: Observed | None = None
 
     @model_validator(mode="after")
     def _has_one_source_of_durations(self) -> Self:
@@ -46,6 +76,9 @@ class Profile(Input):
     slots: Annotated[Number, Field(ge=1e-3, le=1e9, description="What the job had when it was profiled.")]
     overhead_s: Duration = Field(default=0, description="Time in which no task runs, such as start-up.")
     stages: Annotated[list[Stage], Field(min_length=1, max_length=MAX_STAGES, fail_fast=True)]
+    runtime_s: Duration | None = Field(default=None, description="Of the run that was profiled.")
+    executors: Executors | None = None
+    cached_bytes: Bytes | None = Field(default=None, description="The most that the job had cached at once.")
 
     @property
     def tasks(self) -> int:

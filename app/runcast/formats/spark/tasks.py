@@ -23,14 +23,16 @@ class Tasks:
         """How many tasks it has room for."""
         return len(self._has_succeeded)
 
-    def add(self, index: int, launch_ms: float, finish_ms: float, bytes_read: int) -> None:
-        """Of a task's speculative twins and its reruns, the first to succeed counts."""
+    def add(self, index: int, launch_ms: float, finish_ms: float, bytes_read: int) -> bool:
+        """Whether it counts: of a task's speculative twins and its reruns, only the first to succeed does."""
         if index >= len(self._has_succeeded):
             self._has_succeeded.extend(bytes(index + 1 - len(self._has_succeeded)))
-        if not self._has_succeeded[index]:
-            self._has_succeeded[index] = True
-            self._times_ms.extend((launch_ms, max(launch_ms, finish_ms)))
-            self.bytes_read += bytes_read
+        if self._has_succeeded[index]:
+            return False
+        self._has_succeeded[index] = True
+        self._times_ms.extend((launch_ms, max(launch_ms, finish_ms)))
+        self.bytes_read += bytes_read
+        return True
 
     def times_ms(self) -> Floats:
         """(2, tasks): launches and finishes."""

@@ -1,0 +1,194 @@
+"""What a log says of memory, spill, shuffles and garbage collection."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+Event = dict[str, Any]
+StageKey = tuple[int, int]
+
+# Parsing every task's metrics would double the time to read a log. A stage's first tasks are read, then a sample and
+# each that is the longest so far, and all of them once one has spilled or cached.
+_FIRST_TASKS, _SAMPLE_EVERY = 4, 32
+_MAX_BLOCKS = 2_000_000
+_TOTALS = {
+    "internal.metrics.jvmGCTime": "gc_ms",
+    "internal.metrics.diskBytesSpilled": "spilled_bytes",
+    "internal.metrics.shuffle.read.remoteBytesRead": "shuffle_read_bytes",
+    "internal.metrics.shuffle.read.localBytesRead": "shuffle_read_bytes",
+}
+
+
+@dataclass(slots=True)
+class StageUsage:
+    tasks: int = 0
+    task_ms: float = 0
+    longest_ms: float = 0
+    reads_all: bool = False
+    sampled_ms: float = 0
+    sampled: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_TOTALS.values(), 0))
+    # Spark 2.0 and later log a stage's totals.
+    logged: dict[str, float] = field(default_factory=dict)
+    deserialize_ms: list[float] = field(default_factory=list)
+    peak_memory_bytes: float = 0
+    submitted_ms: float | None = None
+    # The cached data set that it reads, and those that it is the first to compute.
+    reads_cache: int | None = None
+    fills_cache: list[int] = field(default_factory=list)
+
+    def total(self, name: str) -> float:
+        if name in self.logged:
+            return self.logged[name]
+        was_sampled = not (name == "spilled_bytes" and self.reads_all) and self.sampled_ms > 0
+        return self.sampled[name] * (self.task_ms / self.sampled_ms if was_sampled else 1)
+
+
+@dataclass
+class Usage:
+    stages: dict[StageKey, StageUsage] = field(default_factory=lambda: defaultdict(StageUsage))
+    # By executor.
+    storage_bytes: dict[str, float] = field(default_factory=dict)
+    peak_heap_bytes: float = 0
+    _peak_storage_bytes: dict[str, float] = field(default_factory=dict)
+    # By data set and partition. A block that was evicted still counts: the job would keep it if it could.
+    _blocks: dict[int, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    _block_count: int = 0
+    _logs_lineage: bool = False
+    _cached_now: set[int] = field(default_factory=set)
+    # A data set with True when it is cached, and False when it is released.
+    _changes: list[tuple[int, bool]] = field(default_factory=list)
+
+    def task_ended(self, key: StageKey, event: Event) -> None:
+        stage, about = self.stages[key], event["Task Info"]
+        took_ms = about["Finish Time"] - about["Launch Time"]
+        stage.task_ms += took_ms
+        stage.tasks = number = stage.tasks + 1
+        if took_ms > stage.longest_ms:
+            stage.longest_ms = took_ms
+        elif number > _FIRST_TASKS and number % _SAMPLE_EVERY and not stage.reads_all:
+            return
+        stage.sampled_ms += took_ms
+        event = _with_metrics(event)
+        self._read_metrics(stage, event.get("Task Metrics") or {})
+        self._read_peaks(about.get("Executor ID", ""), event.get("Task Executor Metrics") or {})
+
+    def stage_ended(self, key: StageKey, about: Event) -> None:
+        stage = self.stages[key]
+        stage.submitted_ms, stage.logged = about.get("Submission Time"), {}
+        for each in about.get("Accumulables") or ():
+            if name := _TOTALS.get(each.get("Name")):
+                stage.logged[name] = stage.logged.get(name, 0) + float(each.get("Value", 0))
+        lineage = about.get("RDD Info") or ()
+        self._logs_lineage |= bool(lineage)
+        cached = [each["RDD ID"] for each in lineage if (each.get("Storage Level") or {}).get("Use Memory")]
+        stage.reads_cache = max(self._cached_now.intersection(cached), default=None)
+        # What lies behind the cached data that it reads is not computed again.
+        stage.fills_cache = [each for each in cached if stage.reads_cache is None or each > stage.reads_cache]
+        for each in stage.fills_cache:
+            self._cache(each)
+
+    def cached_bytes(self, bytes_read: Mapping[StageKey, float]) -> float:
+        """The most at once. Current Spark logs no blocks unless asked to, which leaves two lesser sources."""
+        if self._block_count:
+            return self._most_at_once({each: sum(blocks.values()) for each, blocks in self._blocks.items()})
+        if self._logs_lineage and not self._changes:
+            # The executors' storage then holds only broadcasts.
+            return 0
+        return max(self._most_at_once(self._sizes_as_read(bytes_read)), sum(self._peak_storage_bytes.values()))
+
+    def _sizes_as_read(self, bytes_read: Mapping[StageKey, float]) -> dict[int, float]:
+        """Spark counts a block read from the cache as input, at its size in memory."""
+        sizes: dict[int, float] = defaultdict(float)
+        for key, stage in self.stages.items():
+            if stage.reads_cache is not None:
+                sizes[stage.reads_cache] = max(sizes[stage.reads_cache], bytes_read.get(key, 0))
+        for key, stage in self.stages.items():
+            for each in stage.fills_cache:
+                if sizes.get(each) == 0:
+                    sizes[each] = bytes_read.get(key, 0) + stage.total("shuffle_read_bytes")
+        return sizes
+
+    def _most_at_once(self, sizes: Mapping[int, float]) -> float:
+        held = most = 0.0
+        for each, is_cached in self._changes:
+            held += sizes.get(each, 0) * (1 if is_cached else -1)
+            most = max(most, held)
+        return most
+
+    def _read_metrics(self, stage: StageUsage, metrics: Event) -> None:
+        shuffle, spilled = metrics.get("Shuffle Read Metrics") or {}, metrics.get("Disk Bytes Spilled", 0)
+        stage.sampled["gc_ms"] += metrics.get("JVM GC Time", 0)
+        stage.sampled["spilled_bytes"] += spilled
+        stage.sampled["shuffle_read_bytes"] += shuffle.get("Remote Bytes Read", 0) + shuffle.get("Local Bytes Read", 0)
+        stage.peak_memory_bytes = max(stage.peak_memory_bytes, metrics.get("Peak Execution Memory", 0))
+        if stage.tasks <= _FIRST_TASKS:
+            stage.deserialize_ms.append(metrics.get("Executor Deserialize Time", 0))
+        cached = [self._keep(block["Block ID"], block["Status"]) for block in metrics.get("Updated Blocks") or ()]
+        stage.reads_all |= spilled > 0 or True in cached
+
+    def _read_peaks(self, executor: str, peaks: Event) -> None:
+        self.peak_heap_bytes = max(self.peak_heap_bytes, peaks.get("JVMHeapMemory", 0))
+        if stored := peaks.get("OnHeapStorageMemory", 0) + peaks.get("OffHeapStorageMemory", 0):
+            self._peak_storage_bytes[executor] = max(stored, self._peak_storage_bytes.get(executor, 0))
+
+    def _keep(self, name: str, status: Event) -> bool:
+        """Whether the block is cached data."""
+        kind, _, rest = name.partition("_")
+        level = status.get("Storage Level") or {}
+        size = max(status.get("Memory Size", 0), status.get("Disk Size", 0))
+        if kind != "rdd" or not size or self._block_count >= _MAX_BLOCKS:
+            return False
+        data_set, _, partition = rest.partition("_")
+        if level.get("Use Disk") and not level.get("Use Memory") and int(data_set) not in self._cached_now:
+            return False
+        blocks = self._blocks[int(data_set)]
+        self._block_count += partition not in blocks
+        blocks[partition] = max(size, blocks.get(partition, 0))
+        self._cache(int(data_set))
+        return True
+
+    def _cache(self, data_set: int) -> None:
+        if data_set not in self._cached_now:
+            self._cached_now.add(data_set)
+            self._changes.append((data_set, True))
+
+    def _released(self, event: Event) -> None:
+        if event["RDD ID"] in self._cached_now:
+            self._cached_now.remove(event["RDD ID"])
+            self._changes.append((event["RDD ID"], False))
+
+    def _block_manager_added(self, event: Event) -> None:
+        self.storage_bytes[event["Block Manager ID"]["Executor ID"]] = event["Maximum Memory"]
+
+    def _block_updated(self, event: Event) -> None:
+        self._keep(event["Block Updated Info"]["Block ID"], event["Block Updated Info"])
+
+    def _peaks_logged(self, event: Event) -> None:
+        if event["Executor ID"] != "driver" or len(self.storage_bytes) == 1:
+            self._read_peaks(event["Executor ID"], event["Executor Metrics"])
+
+
+def _with_metrics(event: Event) -> Event:
+    """The reader leaves a task's metrics unparsed, at the end of its `line`."""
+    if (line := event.get("line")) is None:
+        return event
+    if (start := line.rfind(b'"Task Metrics":')) < 0:
+        return {}
+    if (peaks := line.rfind(b'"Task Executor Metrics":', max(start - 1000, 0), start)) > 0:
+        start = peaks
+    try:
+        parsed: Event = orjson.loads(b"{" + line[start:])
+    except orjson.JSONDecodeError:
+        return {}
+    return parsed
+
+
+HANDLERS: dict[bytes, Callable[[Usage, Event], None]] = {
+    b"SparkListenerBlockManagerAdded": Usage._block_manager_added,
+    b"SparkListenerBlockUpdated": Usage._block_updated,
+    b"SparkListenerUnpersistRDD": Usage._released,
+    b"SparkListenerStageExecutorMetrics": Usage._peaks_logged,
+}
