@@ -79,6 +79,9 @@ class Workload(Base):
     # How the live model has done on new runs.
     checks_due: Mapped[bool] = mapped_column(default=False)
     checked_through: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    # The latest runs, which replicas hold beside the live model, and a count of the changes to them.
+    recent_runs: Mapped[list[dict[str, Any]] | None] = mapped_column(Json, deferred=True)
+    recent_runs_revision: Mapped[int] = mapped_column(sa.BigInteger, default=0)
     recent_accuracy: Mapped[dict[str, Any] | None]
     drifts: Mapped[list[dict[str, Any]]] = mapped_column(Json, default=list)
 
@@ -130,11 +133,11 @@ class Check(Base):
     version: Mapped[int]
     predicted_s: Mapped[float]
     percentile: Mapped[float]
-    spread: Mapped[float]
-    doubt: Mapped[float]
+    spread: Mapped[float | None]
+    doubt: Mapped[float | None]
     extrapolated: Mapped[bool]
     # Whether a miss on this run speaks of drift.
-    evidence: Mapped[bool]
+    evidence: Mapped[bool | None]
 
 
 class Machine(Base):
