@@ -1,14 +1,14 @@
 """The runs that a model is fitted on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from runcast.common.arrays import Floats, Ints, Mask
-from runcast.modeling.dimensions import Config, Dimensions
+from runcast.modeling.dimensions import Config, Dimensions, Value
 from runcast.modeling.domain import Catalogue, Domain
 from runcast.modeling.points import Points
 
@@ -17,6 +17,8 @@ class Run(NamedTuple):
     config: Config
     runtime_s: float
     id: str = ""
+    # Its place in time among the successful and timed-out runs. `Dataset.of` numbers successful runs that have none.
+    position: int = -1
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Profiled:
 
     config: Config
     profile: Mapping[str, Any]
+    # Of its run, if it has one.
+    runtime_s: float | None = None
+    position: int = -1
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,12 @@ class Dataset:
     run_ids: Sequence[str]
     # Runs that were stopped: each `runtime_s` is only a lower bound.
     timed_out: Sequence[Run] = ()
-    # The newest profile of each profiled configuration, newest last.
+    # The newest few profiles of each cluster, newest last.
     profiles: Sequence[Profiled] = ()
     # A profile put on the workload itself, which belongs to no run.
     described: Profiled | None = None
+    # (n,) each successful run's `position`.
+    positions: Ints = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
     @classmethod
     def of(
@@ -58,6 +65,7 @@ class Dataset:
             np.array([index[key] for key in keys], dtype=np.intp),
             np.array([run.runtime_s for run in runs], dtype=np.float64),
             [run.id for run in runs],
+            positions=np.array([at if run.position < 0 else run.position for at, run in enumerate(runs)], np.intp),
             **others,
         )
 
@@ -96,6 +104,14 @@ class Dataset:
             profiles=[each for each in self.profiles if tuple(each.config.values()) not in hidden],
         )
 
+    def before(self, position: int) -> "Dataset":
+        """What was known before the run at `position`."""
+        return replace(
+            self.only_runs(self.positions < position),
+            timed_out=[run for run in self.timed_out if run.position < position],
+            profiles=[each for each in self.profiles if each.position < position],
+        )
+
     def only_runs(self, kept: Mask) -> "Dataset":
         """The successful runs in `kept`, over the configurations that they have."""
         configs, config_of_run = np.unique(self.config_of_run[kept], return_inverse=True)
@@ -105,4 +121,10 @@ class Dataset:
             config_of_run=config_of_run,
             runtimes_s=self.runtimes_s[kept],
             run_ids=[self.run_ids[run] for run in np.flatnonzero(kept).tolist()],
+            positions=self.positions[kept],
         )
+
+
+def cluster_of(dimensions: Dimensions, config: Config) -> tuple[Value, ...]:
+    """All of a configuration but its input size."""
+    return tuple(config[name] for name, role in dimensions.roles.items() if role != "size")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runcast.common.arrays import Floats, Mask
+from runcast.common.arrays import Floats, Ints, Mask
 from runcast.common.errors import Invalid, quote
 from runcast.modeling.dimensions import Config, Dimensions
 from runcast.modeling.points import RESOURCE_ROLES, UNSEEN, Points
@@ -96,6 +96,13 @@ class Domain:
         outside = self.outside(points)
         return [self.names_outside(row) if True in row else [] for row in outside.tolist()]
 
+    def extrapolation_factor(self, points: Points) -> Floats:
+        """How many times past the measured range each point lies, in its furthest resource or combination: 1 inside."""
+        columns, lowest, highest = self._resource_bounds
+        coordinates = _coordinates(points)[:, columns]
+        factors: Floats = np.fmax.reduce(np.fmax(coordinates / highest, lowest / coordinates), axis=1, initial=1.0)
+        return factors
+
     def to_json(self) -> dict[str, Any]:
         return {
             "roles": self.dimensions.roles,
@@ -157,6 +164,12 @@ class Domain:
         lowest, highest = np.array([span or (-np.inf, np.inf) for span in self.ranges]).T
         # Products and quotients that are equal on paper can differ in the last bit.
         return lowest - 1e-12 * np.abs(lowest), highest + 1e-12 * np.abs(highest)
+
+    @cached_property
+    def _resource_bounds(self) -> tuple[Ints, Floats, Floats]:
+        roles = self.dimensions.roles.values()
+        columns = np.flatnonzero([*(role in RESOURCE_ROLES for role in roles), *(True for _ in COMBINATIONS)])
+        return columns, self._bounds[0][columns], self._bounds[1][columns]
 
 
 def _coordinates(points: Points) -> Floats:

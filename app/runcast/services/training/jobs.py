@@ -12,14 +12,15 @@ from sqlalchemy.orm import Session
 
 from runcast.common.errors import Invalid, NotFound, quote
 from runcast.common.validation import refusal
+from runcast.modeling.domain import Domain, MachineSize
 from runcast.modeling.kinds import AUTO, KINDS, options_type
 from runcast.services.paging import Page, Paging, page
 from runcast.services.training.registry import choose
-from runcast.services.training.schedule import forget_changes, is_due
+from runcast.services.training.schedule import forget_changes, is_due, note_change
 from runcast.store import queue
 from runcast.store.database import Database, now
 from runcast.store.revision import announce_change
-from runcast.store.tables import UNFINISHED, ModelVersion, Training, TrainingStatus, Workload
+from runcast.store.tables import UNFINISHED, Machine, ModelVersion, Training, TrainingStatus, Workload
 from runcast.store.workloads import get_workload
 
 
@@ -75,8 +76,7 @@ def start_due_trainings(db: Database, pause_s: float) -> None:
             workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
             if workload is not None and is_due(workload, now(session), pause_s):
                 forget_changes(workload)
-                # One that has not started will see these runs too.
-                if not _automatic_training_waits(session, workload):
+                if not _training_waits(session, workload):
                     queue_training(db, session, workload, AUTO, {}, automatic=True)
 
 
@@ -106,8 +106,39 @@ def queue_training(
     return training
 
 
-def _automatic_training_waits(session: Session, workload: Workload) -> bool:
-    waiting = sa.exists().where(Training.status == "queued", Training.workload_id == workload.id, Training.automatic)
+def retrain(db: Database, session: Session, workload: Workload) -> None:
+    """A model keeps the dimensions and machine sizes that it was trained with, so even `auto_train` off replaces it."""
+    if workload.auto_train and (workload.run_count or workload.described):
+        note_change(session, workload, retrain=True)
+    elif live := workload.live:
+        queue_training(db, session, workload, live.kind, live.options)
+
+
+def retrain_outdated(db: Database, session: Session) -> None:
+    """After a change to the catalogue, retrains the workloads that have run on a type whose size is now another."""
+    trained = sa.select(Workload.id, Workload.roles).where(Workload.chosen_version.is_not(None)).order_by(Workload.id)
+    for workload_id, roles in session.execute(trained).all():
+        if "machine" in roles.values():
+            workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
+            chosen = workload and workload.chosen_version
+            model = session.get(ModelVersion, (workload_id, chosen)) if chosen else None
+            if workload and model and _is_outdated(session, workload, model) and not _training_waits(session, workload):
+                retrain(db, session, workload)
+
+
+def _is_outdated(session: Session, workload: Workload, model: ModelVersion) -> bool:
+    domain = Domain.from_json(model.document["domain"])
+    if domain.dimensions != workload.dimensions:
+        return True
+    if (name := domain.dimensions.named("machine")) is None:
+        return False
+    measured = session.scalars(sa.select(Machine).where(Machine.name.in_(domain.measured_labels[name])))
+    return any(domain.machines.get(each.name, MachineSize()) != (each.cores, each.memory_gb) for each in measured)
+
+
+def _training_waits(session: Session, workload: Workload) -> bool:
+    """One that has not started will see every change so far."""
+    waiting = sa.exists().where(Training.status == "queued", Training.workload_id == workload.id, Training.kind == AUTO)
     return bool(session.scalar(sa.select(waiting)))
 
 
@@ -172,6 +203,11 @@ def publish(db: Database, training_id: str, outcome: FittedVersions) -> None:
         training.version = best.version
         if reason := outcome.reason if training.kind == AUTO else _reason_to_replace(session, workload, best):
             choose(session, workload, best.version, reason)
+            workload.checks_due = True
+            if _is_outdated(session, workload, best):
+                session.flush()
+                session.expire(workload, ["live"])
+                retrain(db, session, workload)
         announce_change(session)
 
 
