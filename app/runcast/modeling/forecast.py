@@ -1,8 +1,9 @@
 """A model's answer: a distribution of runtimes for each configuration asked about."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -11,6 +12,12 @@ from runcast.common.arrays import Floats, Mask
 
 # Keeps an upper bound far outside the data finite, as JSON needs.
 _LARGEST_LOG = 600.0
+# The levels at which a `Tail` is tabulated. Stored tails depend on them.
+TAIL_LEVELS = np.concatenate([np.arange(50, 90, 2) / 100, np.arange(90, 100) / 100, [0.995, 0.998, 0.999, 0.9999]])
+# The slowest few runs show how fast the tail falls off beyond them.
+_SLOWEST = 5
+# How much longer, in log runtime, a timed-out run is expected to have needed when no finished run can tell.
+_OVERRUN = 0.5
 
 
 class Bounds(NamedTuple):
@@ -29,12 +36,90 @@ class Bounds(NamedTuple):
         return np.minimum(self.runtime_s, self.prediction_high_s) > 0
 
 
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """How far above the median a job's runs have gone, in any shape: a heavy tail, or a second mode."""
+
+    # Log of runtime over the median, at each of `TAIL_LEVELS`.
+    quantiles: Floats
+    # The forecast's scale at those runs. Where it is larger, the difference adds to the tail as a variance does.
+    scale: float = 0.0
+    _tables: dict[float, tuple[Floats, Floats]] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, forecast: "Forecast", runtimes_s: Floats, timed_out: Mask | None = None) -> "Tail":
+        """The record of some runs against their forecast. Those `timed_out` are lower bounds."""
+        with np.errstate(all="ignore"):
+            ratios = np.log(runtimes_s / forecast.runtime_s)
+            scales = forecast.upper_scale / (1.0 if forecast.log else forecast.center)
+        censored = np.zeros(len(ratios), dtype=bool) if timed_out is None else timed_out
+        # A run that was stopped before the median says nothing of the tail.
+        known = np.isfinite(ratios) & ~(censored & (ratios <= 0))
+        if not known.any():
+            return cls(np.zeros(len(TAIL_LEVELS)))
+        return cls(_record_quantiles(ratios[known], censored[known]), float(np.median(scales[known])))
+
+    @classmethod
+    def step(cls, chance: float, factor: float) -> "Tail":
+        """A `chance`, of under a half, that a run takes `factor` times the median."""
+        return cls(np.where((1 - chance <= TAIL_LEVELS) & (TAIL_LEVELS > 0.5), np.log(max(factor, 1.0)), 0.0))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"quantiles": self.quantiles.round(5).tolist(), "scale": round(self.scale, 5)}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Tail":
+        return cls(np.array(stored["quantiles"]), stored["scale"])
+
+    def offsets(self, standard: Floats, scales: Floats, degrees_of_freedom: float) -> Floats:
+        """(k, n) log ratios to the median, at (k, 1) quantiles of Student's t that are not below zero."""
+        squares = standard * standard
+        own = np.interp(squares, *self._table(degrees_of_freedom))
+        offsets: Floats = np.sqrt(own + squares * self._added(scales))
+        return offsets
+
+    def standardise(self, offsets: Floats, scales: Floats, degrees_of_freedom: float) -> Floats:
+        """The inverse of `offsets`, for one offset a point."""
+        knots, own = self._table(degrees_of_freedom)
+        wanted, reached = offsets * offsets, own + self._added(scales)[:, None] * knots
+        if len(reached) == 1:
+            return np.sqrt(np.interp(wanted, reached[0], knots))
+        rows, upper = np.arange(len(wanted)), np.clip((reached <= wanted[:, None]).sum(axis=1), 1, len(knots) - 1)
+        start, end = reached[rows, upper - 1], reached[rows, upper]
+        way = np.minimum((wanted - start) / (end - start), 1.0)
+        return np.asarray(np.sqrt(knots[upper - 1] + way * (knots[upper] - knots[upper - 1])))
+
+    def _added(self, scales: Floats) -> Floats:
+        return np.maximum(scales * scales - self.scale**2, 0.0)
+
+    def _table(self, degrees_of_freedom: float) -> tuple[Floats, Floats]:
+        """Squares of Student's quantiles, and of the tail's own, which rise strictly so that they can be inverted."""
+        if degrees_of_freedom not in self._tables:
+            knots = np.append(stdtrit(degrees_of_freedom, TAIL_LEVELS) ** 2, 1e12)
+            own = np.append(self.quantiles, self.quantiles[-1]) ** 2 + 1e-9 * knots
+            self._tables[degrees_of_freedom] = knots, own
+        return self._tables[degrees_of_freedom]
+
+
+def _record_quantiles(ratios: Floats, censored: Mask) -> Floats:
+    """Kaplan and Meier's estimate, continued exponentially. As in conformal prediction, the next run counts too."""
+    order = np.lexsort((censored, ratios))
+    ratios, censored, count = ratios[order], censored[order], len(ratios)
+    survival = np.cumprod(1 - ~censored / np.arange(count + 1, 1, -1))
+    slowest = ratios[-_SLOWEST - 1 :]
+    unexplained = 1 - 1 / ((count + 1) * survival[-1])
+    decay = max((slowest - slowest[0]).sum() / _SLOWEST, _OVERRUN * unexplained)
+    ranks = np.minimum(np.searchsorted(1 - survival, TAIL_LEVELS - 1e-9), count - 1)
+    quantiles = ratios[ranks] + decay * np.maximum(np.log(survival[-1] / (1 - TAIL_LEVELS)), 0)
+    return np.where(TAIL_LEVELS > 0.5, np.maximum(quantiles, 0), 0)
+
+
 @dataclass(slots=True)
 class Forecast:
     """Student-t distributions over log seconds, or over seconds if not `log`. Arrays are (n,).
 
     `typical_scale` is the doubt about the median, and `run_scale` that about one run, which includes it.
-    Above the median, both are multiplied by `upper_stretch`.
+    Above the median, both are multiplied by `upper_stretch`, and no quantile of a run is below that of any of `tails`.
     """
 
     center: Floats
@@ -43,26 +128,67 @@ class Forecast:
     degrees_of_freedom: float = np.inf
     log: bool = True
     upper_stretch: Floats | None = None
+    tails: tuple[Tail, ...] = ()
 
     @property
     def runtime_s(self) -> Floats:
         return self._seconds(self.center)
 
+    @property
+    def upper_scale(self) -> Floats:
+        return self.run_scale if self.upper_stretch is None else self.run_scale * self.upper_stretch
+
     def bounds(self, level: float) -> Bounds:
         """Central intervals that hold with probability `level`, and the one-sided limit that does."""
-        scales = np.array((self.typical_scale, self.run_scale))
-        offsets = _multipliers(self.degrees_of_freedom, level).dot(scales)
+        multipliers = _multipliers(self.degrees_of_freedom, level)
+        offsets = multipliers.dot(np.array((self.typical_scale, self.run_scale)))
         if self.upper_stretch is not None:
             np.multiply(offsets, self.upper_stretch, out=offsets, where=offsets > 0)
+        upper = slice(4, 6 if level > 0.5 else 5)
+        self._lift(offsets[upper], multipliers[upper, 1:])
         return Bounds(*self._seconds(offsets + self.center))
+
+    def quantile(self, level: float) -> Floats:
+        """The seconds within which one run ends with probability `level`."""
+        return self.bounds(level).time_limit_s
 
     def probability_within(self, seconds: float | Floats) -> Floats:
         """The chance that one run ends within `seconds`."""
-        distance = (np.log(seconds) if self.log else seconds) - self.center
-        if self.upper_stretch is not None:
-            distance = np.where(distance > 0, distance / self.upper_stretch, distance)
-        probability: Floats = stdtr(self.degrees_of_freedom, distance / np.maximum(self.run_scale, 1e-12))
+        distance, upper = (np.log(seconds) if self.log else seconds) - self.center, self.upper_scale
+        standard = distance / np.maximum(np.where(distance > 0, upper, self.run_scale), 1e-12)
+        if self.tails and not self.log:
+            distance, upper = np.log1p(np.maximum(distance / self._unit, 0)), upper / self._unit
+        for tail in self.tails:
+            standard = np.minimum(standard, tail.standardise(distance, upper, self.degrees_of_freedom))
+        probability: Floats = stdtr(self.degrees_of_freedom, standard)
         return probability
+
+    def widened(self, factor: float | Floats = 1.0, variance: float | Floats = 0.0) -> "Forecast":
+        """With its scales multiplied by `factor`, and then a `variance` of log runtime added on both sides."""
+        added = np.sqrt(variance) * (1.0 if self.log else self._unit)
+        typical, run, upper = (
+            np.hypot(factor * scale, added) for scale in (self.typical_scale, self.run_scale, self.upper_scale)
+        )
+        stretch = None if self.upper_stretch is None else upper / run
+        return replace(self, typical_scale=typical, run_scale=run, upper_stretch=stretch)
+
+    def lifted(self, tail: Tail) -> "Forecast":
+        """With no upper quantile below those of `tail`."""
+        return replace(self, tails=(*self.tails, tail))
+
+    def _lift(self, offsets: Floats, standard: Floats) -> None:
+        for tail in self.tails:
+            if self.log:
+                least = tail.offsets(standard, self.upper_scale, self.degrees_of_freedom)
+            else:
+                ratios = tail.offsets(standard, self.upper_scale / self._unit, self.degrees_of_freedom)
+                least = self._unit * np.expm1(np.minimum(ratios, _LARGEST_LOG / 2))
+            np.maximum(offsets, least, out=offsets)
+
+    @property
+    def _unit(self) -> Floats:
+        """Over seconds, what a ratio is taken to."""
+        return np.maximum(self.center, 1e-12)
 
     def _seconds(self, values: Floats) -> Floats:
         return np.exp(np.minimum(values, _LARGEST_LOG)) if self.log else np.maximum(values, 0.0)
