@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from runcast.client.uploads import Progress
+from runcast.notation.remedies import for_command
 
 _UNWRAPPED = 100_000
 
@@ -22,8 +23,13 @@ def say(line: str = "") -> None:
 
 
 def note(line: str) -> None:
-    """Says something beside the result, where a pipe does not pick it up."""
-    print(printable(line), file=sys.stderr, flush=True)
+    """Says something beside the result, where a pipe does not pick it up. It may be the service's message."""
+    print(printable(for_command(line)), file=sys.stderr, flush=True)
+
+
+def advise(message: str) -> None:
+    """Says a message of the service's as part of the result."""
+    say(for_command(message))
 
 
 def show_json(document: Any) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from runcast.common import errors
 from runcast.common.errors import Invalid, RuncastError, Unavailable, quote
+from runcast.notation.remedies import for_client
 
 # Importing httpx takes longer than all the rest, so it waits for the first client.
 if TYPE_CHECKING:
@@ -128,7 +129,10 @@ def _error(status: int, problem: Mapping[str, Any]) -> RuncastError:
     by_status = next((kind for kind in _ERRORS.values() if kind.status == status), RuncastError)
     kind = Unavailable if status >= 500 else _ERRORS.get(str(problem["type"]), by_status)
     hint = " Give the key in RUNCAST_API_KEY." if status == 401 else ""
-    return kind(f"{problem['detail']}{hint}", **{name: item for name, item in problem.items() if name != "detail"})
+    error = kind(f"{problem['detail']}{hint}", **{name: item for name, item in problem.items() if name != "detail"})
+    # A traceback speaks the client's words. `detail` keeps the service's, for a command to put into its own.
+    error.args = (for_client(error.detail),)
+    return error
 
 
 def _as_json(value: Any) -> Any:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from markupsafe import Markup, escape
 
-from runcast.notation import phrases
+from runcast.notation import phrases, remedies
 from runcast.notation.durations import format_duration, format_interval
+from runcast.notation.remedies import NamedOption, NamedRoute
 
 MISSING = "–"
 COST_UNITS = {"price": "Cost", "core_hours": "Core-hours", "node_hours": "Node-hours"}
@@ -59,9 +60,21 @@ def address(config: Mapping[str, object], options: Mapping[str, str]) -> str:
     return urlencode({name: phrases.value(value) for name, value in config.items()} | shared)
 
 
-def prose(text: str) -> Markup:
-    """Text in which backticks mark code, as in our messages."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+def prose(message: str) -> Markup:
+    """One of the service's messages, with fields for its options and pages for its routes."""
+    return Markup().join(map(_in_page_words, remedies.read_message(message)))
+
+
+def _in_page_words(part: str | NamedOption | NamedRoute) -> Markup:
+    if isinstance(part, NamedOption):
+        value = {"true": "yes", "false": "no"}.get(part.value, part.value.replace("GLOB", "…"))
+        text = f"{part.option.label}: {value}" if value else part.option.label
+        return Markup('<b data-field="{}">“{}”</b>').format(part.name, text)
+    if isinstance(part, str):
+        return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(part))))
+    if not part.route.page:
+        return Markup("<code>{}</code>").format(part.route.command.format(part.subject))
+    return Markup('<a href="{}">{}</a>').format(part.route.address.format(quote(part.subject)), part.route.page)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
