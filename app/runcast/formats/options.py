@@ -1,9 +1,11 @@
 """What a user may say about how a file is read."""
 
+import re
 from functools import cached_property
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from runcast.common.errors import Invalid, quote
 from runcast.common.validation import Input
@@ -11,6 +13,7 @@ from runcast.common.validation import Input
 FormatName = Literal["csv", "tsv", "json", "jsonl", "xlsx", "spark", "hadoop", "flink", "slurm", "hyperfine"]
 DecimalMark = Literal["point", "comma"]
 _Several = Annotated[list[str], Field(max_length=100)]
+_Line = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
 
 
 class ImportOptions(Input):
@@ -24,8 +27,34 @@ class ImportOptions(Input):
     map: _Several = Field([], description="`column:dimension` reads a column or field as that dimension.")
     ignore: _Several = Field([], description="A column or field that is not to be read.")
     where: _Several = Field([], description="`field:glob` keeps what matches. Globs on one field are alternatives.")
+    timezone: str | None = Field(None, description="Of times that name no zone, such as `Europe/Paris`. UTC if absent.")
+    keep: _Several = Field([], description="A Spark setting whose value is stored with each run.")
+    job_pattern: _Line | None = Field(None, description="A regular expression whose one group is a name's `job`.")
+    ended_only: bool = Field(False, description="Leave out logs that have no end event, as they may still grow.")
+    source: _Line | None = Field(None, description="The file's name, for the list of imports and to name a table.")
+    replace: _Line | None = Field(None, description="The id of an import to take back in the same transaction.")
+    confirm: bool = Field(False, description="Store runtimes or sizes that look as if they were in another unit.")
     append: bool = Field(False, description="Also store the runs that match stored ones.")
     dry_run: bool = Field(False, description="Answer as if, and store nothing.")
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{quote(name)} is not a time zone. Write it like Europe/Paris or UTC") from None
+
+    @field_validator("job_pattern")
+    @classmethod
+    def _check_job_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            groups = re.compile(pattern).groups if pattern else 1
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"{quote(pattern)} is not a regular expression ({error})") from None
+        if groups != 1:
+            raise ValueError(f"{quote(pattern)} has {groups} groups. Put the job's name in one, as in ^(.+)_run")
+        return pattern
 
     @cached_property
     def supplied(self) -> dict[str, str]:

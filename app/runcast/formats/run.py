@@ -26,6 +26,7 @@ class NewRun:
     profile: Profile | None = None
     excluded: StrictBool = False
     exclusion_reason: str | None = None
+    settings: Annotated[dict[str, str] | None, Field(description="Kept with the run, such as a commit.")] = None
 
     @property
     def profile_document(self) -> dict[str, Any] | None:

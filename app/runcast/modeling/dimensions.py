@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from runcast.common.errors import Invalid, TooLarge, quote
+from runcast.notation.sizes import read_amount
+from runcast.notation.units import BYTES
 
 Role = Literal["nodes", "cores", "memory", "size", "machine", "parameter", "category"]
 Value = float | str
@@ -39,9 +41,13 @@ class Dimensions:
 
     roles: Mapping[str, Role]
     defaults: Mapping[str, Value] = field(default_factory=dict)
+    # The size dimension's unit, by its name, where it is known.
+    units: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def declare(cls, roles: Mapping[str, Role], defaults: Mapping[str, Any]) -> "Dimensions":
+    def declare(
+        cls, roles: Mapping[str, Role], defaults: Mapping[str, Any], units: Mapping[str, str] | None = None
+    ) -> "Dimensions":
         """Checks a user's declaration."""
         if len(roles) > MAX_DIMENSIONS:
             raise TooLarge(f"dimensions: {len(roles)} given, and the limit is {MAX_DIMENSIONS}. Leave some out.")
@@ -53,8 +59,8 @@ class Dimensions:
                     f"dimensions: {taken[role]!r} and {name!r} both have the role {role!r}, which only one may have. "
                     "Make the other a 'parameter' or a 'category'."
                 )
-        declared = cls(roles)
-        return cls(dict(roles), {name: declared.value(name, value) for name, value in defaults.items()})
+        declared = cls(roles, {}, {name: _unit(name, unit, roles.get(name)) for name, unit in (units or {}).items()})
+        return cls(dict(roles), {name: declared.value(name, value) for name, value in defaults.items()}, declared.units)
 
     def named(self, role: Role) -> str | None:
         """The first dimension with this role."""
@@ -79,8 +85,7 @@ class Dimensions:
     @cached_property
     def _readers(self) -> dict[str, Callable[[str, Any], Value]]:
         return {
-            name: read_label if role in LABEL_ROLES else _read_signed if role == "parameter" else _read_number
-            for name, role in self.roles.items()
+            name: _READERS.get(role) or partial(_read_amount, role, self.units) for name, role in self.roles.items()
         }
 
     def _mismatch(self, given: Mapping[str, Any]) -> Invalid:
@@ -130,6 +135,28 @@ def _read_number(name: str, given: Any, lowest: float = SMALLEST) -> float:
 
 def _read_signed(name: str, given: Any) -> float:
     return _read_number(name, given, -LARGEST)
+
+
+def _read_amount(role: Role, units: Mapping[str, str], name: str, given: Any) -> float:
+    amount = read_amount(name, given, role, units) if given.__class__ is str else None
+    return _read_number(name, given if amount is None else amount)
+
+
+_READERS: dict[Role, Callable[[str, Any], Value]] = {
+    "nodes": _read_number,
+    "cores": _read_number,
+    "parameter": _read_signed,
+    "machine": read_label,
+    "category": read_label,
+}
+
+
+def _unit(name: str, given: str, role: Role | None) -> str:
+    if role != "size":
+        raise Invalid(f"units: {quote(name)} is not the workload's size dimension, and only that takes a unit.")
+    if given.lower() not in BYTES:
+        raise Invalid(f"units: {quote(given)} is not a unit of data. Give bytes, MB, GB, GiB or the like.")
+    return "bytes" if BYTES[given.lower()] == 1 else given.lower()
 
 
 def _check_name(name: str) -> None:

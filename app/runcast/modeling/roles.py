@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runcast.modeling.dimensions import LABEL_ROLES, REPEATABLE_ROLES, Role
+from runcast.notation.sizes import split_amount
 
 _NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
 _COUNTING_WORDS = {"n", "nr", "num", "number", "no", "of", "count", "total", "spark"}
@@ -54,13 +55,14 @@ def settle_roles(proposed: Mapping[str, Role]) -> dict[str, Role]:
 def _guess(name: str, values: list[Any]) -> Role:
     role = _number_role(_words(name))
     # A shell harness sends "4" for 4; only the name tells that from a label such as version "3.10".
-    is_numeric = all(_is_number(value, may_be_text=role != "parameter") for value in values)
+    is_numeric = all(_is_number(value, role) for value in values)
     return role if is_numeric else _label_role(_words(name))
 
 
-def _is_number(value: Any, may_be_text: bool) -> bool:
+def _is_number(value: Any, role: Role) -> bool:
     if isinstance(value, str):
-        return may_be_text and _NUMBER.fullmatch(value) is not None
+        has_unit = role in ("size", "memory") and split_amount(value) is not None
+        return has_unit or (role != "parameter" and _NUMBER.fullmatch(value) is not None)
     return not isinstance(value, bool)
 
 

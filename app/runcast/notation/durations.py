@@ -41,13 +41,14 @@ def format_slurm_time(seconds: float) -> str:
     return f"{f'{days}-' if days else ''}{hour:02}:{minute:02}:{second:02}"
 
 
-def parse_duration(text: str) -> float:
+def parse_duration(text: str, *, allow_zero: bool = False) -> float:
     """Seconds, from `5400`, `90min`, `1h 30m`, `1:30:00` or Slurm's `2-12:00:00`."""
     seconds = None
     with suppress(ValueError):
         seconds = _typed_seconds(text.strip().lower())
-    if not seconds or seconds == math.inf:
-        raise Invalid(f"{quote(text)} is not a duration above zero. Write it like 90s, 45min, 1h30m or 1:30:00.")
+    if seconds is None or seconds == math.inf or not (seconds or allow_zero):
+        wanted = "a duration" if allow_zero else "a duration above zero"
+        raise Invalid(f"{quote(text)} is not {wanted}. Write it like 90s, 45min, 1h30m or 1:30:00.")
     return seconds
 
 
@@ -73,5 +74,6 @@ def _typed_seconds(text: str) -> float | None:
         return float(text)
     if _SLURM_DAYS.fullmatch(text):
         text += ":00" * (2 - text.count(":"))
+    text = re.sub(r" and (?=\d)", " ", text)
     # `1:30` may be hours or minutes.
     return clock_seconds(text) if text.count(":") == 2 else spelled_seconds(text)

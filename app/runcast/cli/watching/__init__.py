@@ -1,0 +1,1 @@
+"""`runcast watch`: where logs come from, and sending each of them once."""
