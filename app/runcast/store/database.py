@@ -105,7 +105,9 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
     patience = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 5}
     return sa.create_engine(
         url,
-        connect_args={name: value for name, value in patience.items() if name not in url.query},
+        # A prepared statement keeps the plan made while its table was small, and PgBouncer may lose it.
+        connect_args={name: value for name, value in patience.items() if name not in url.query}
+        | {"prepare_threshold": None},
         pool_pre_ping=True,
         json_serializer=to_json,
         json_deserializer=orjson.loads,

@@ -18,6 +18,8 @@ Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 # JSON, not JSONB, which would reorder a workload's dimensions.
 Json = sa.JSON(none_as_null=True)
 
+_LOGGED = sa.and_(sa.column("imported") == sa.true(), sa.column("finished_at").is_not(None))
+
 
 class Moment(sa.TypeDecorator[datetime]):
     """A time in UTC, which SQLite stores without its zone."""
@@ -55,11 +57,19 @@ class Workload(Base):
     name: Mapped[str] = mapped_column(unique=True)
     roles: Mapped[dict[str, Role]] = mapped_column(Json)
     defaults: Mapped[Config] = mapped_column(Json)
+    # The unit of the size dimension, by its name, where it is known: "b", "gb" and so on.
+    units: Mapped[dict[str, str]] = mapped_column(Json, default=dict)
     auto_train: Mapped[bool]
+    deadline_s: Mapped[float | None]
+    tags: Mapped[list[str]] = mapped_column(Json, default=list)
     # {"config": ..., "profile": ...}, put before any run exists.
     described: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime]
     run_count: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    # True while its dimensions are an import's guess, which a later import or an undo may take back.
+    from_import: Mapped[bool] = mapped_column(default=False)
+    # Counted up by whatever imports or takes back runs, so that an import planned meanwhile is planned again.
+    import_revision: Mapped[int] = mapped_column(default=0)
 
     last_version: Mapped[int] = mapped_column(default=0)
     chosen_version: Mapped[int | None]
@@ -87,7 +97,7 @@ class Workload(Base):
 
     @property
     def dimensions(self) -> Dimensions:
-        return Dimensions(self.roles, self.defaults)
+        return Dimensions(self.roles, self.defaults, self.units)
 
     @property
     def live_version(self) -> int | None:
@@ -102,6 +112,8 @@ class Run(Base):
         _few_runs("runs_with_profiles", sa.column("profile").is_not(None)),
         _few_runs("runs_excluded", sa.column("excluded") == sa.true()),
         _few_runs("runs_unsuccessful", sa.column("status") != "succeeded"),
+        # Finds a stored log in whichever workload it went to.
+        sa.Index("runs_logged", "id", postgresql_where=_LOGGED, sqlite_where=_LOGGED),
     )
 
     # Within a workload this is also the order of commits, since writers hold the workload's lock.
@@ -115,12 +127,52 @@ class Run(Base):
     failure_reason: Mapped[str | None]
     finished_at: Mapped[datetime | None]
     profile: Mapped[dict[str, Any] | None]
+    # The engine's settings that the user chose to keep.
+    settings: Mapped[dict[str, Any] | None]
     imported: Mapped[bool]
     excluded: Mapped[bool]
     exclusion_reason: Mapped[str | None]
     created_at: Mapped[datetime]
     # The version that was live when the run arrived, and so cannot have seen it.
     live_version: Mapped[int | None]
+
+
+class Import(Base):
+    """A file that was imported, and how it was read."""
+
+    __tablename__ = "imports"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    source: Mapped[str | None]
+    digest: Mapped[str] = mapped_column(index=True)
+    options: Mapped[dict[str, Any]]
+    created_at: Mapped[datetime]
+
+
+class ImportPart(Base):
+    """What an import did to one workload. A span is the first and last sequence of neighbouring runs."""
+
+    __tablename__ = "import_parts"
+
+    import_id: Mapped[str] = mapped_column(sa.ForeignKey("imports.id", ondelete="CASCADE"), primary_key=True)
+    workload_id: Mapped[int] = _workload_id(primary_key=True, index=True)
+    created: Mapped[int]
+    duplicates: Mapped[int]
+    updated: Mapped[int]
+    # Spans of the runs that go with this import, and of those that it found stored.
+    owned: Mapped[list[list[int]]] = mapped_column(Json)
+    held: Mapped[list[list[int]]] = mapped_column(Json)
+    # What it overwrote: the runs' fields, and the workload's dimensions.
+    previous: Mapped[dict[str, Any] | None]
+
+
+class FormerName(Base):
+    """Where the logs go of a job whose workload was renamed."""
+
+    __tablename__ = "former_names"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    workload_id: Mapped[int] = _workload_id(index=True)
 
 
 class Check(Base):
