@@ -25,7 +25,7 @@ demo: $(VENV)/.runtime-installed
 test: $(VENV)/.dev-installed
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-all: $(VENV)/.dev-installed
+test-all: $(VENV)/.programs-installed
 	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/.dev-installed
@@ -34,12 +34,13 @@ lint: $(VENV)/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: $(VENV)/.dev-installed
+benchmarks: $(VENV)/.programs-installed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/python -m benchmarks $(ARGS)
 
 lock:
 	$(COMPILE) -o requirements/runtime.txt
 	$(COMPILE) --group dev -o requirements/dev.txt
+	$(COMPILE) --group programs --constraint requirements/dev.txt -o requirements/programs.txt
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Runcast needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'
