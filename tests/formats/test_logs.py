@@ -28,7 +28,7 @@ def test_a_job_history_gives_a_run_and_a_profile(imported, binary):
     assert [stage["durations_s"] for stage in run.profile["stages"]] == [[10, 10, 10], [5]]
     assert [each.runtime_s for each in simulate(Profile(**run.profile), [2, 3])] == pytest.approx([28, 18])
     assert imported(job_history(binary), set=["nodes:4"]).runs[0].config == {"nodes": 4, "input": 500}
-    assert "failed" in imported.refusal(job_history(binary, last="JOB_FAILED"))
+    assert "killed" in imported.refusal(job_history(binary, last="JOB_KILLED"))
     assert "cut short" in imported.refusal(job_history(binary)[:-20])
 
 

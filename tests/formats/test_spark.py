@@ -59,13 +59,11 @@ def test_a_log_written_with_other_spacing_reads_the_same(imported):
     [
         (Log().run([1]).content(), "no end event"),
         (finished_log()[:5000], "cut short"),
-        (Log().run([1]).run([1], result="JobFailed").end(ExitCode=0), "failed"),
-        (Log().run([1]).end(ExitCode=1), "failed"),
         (Log().end(), "ran no job"),
-        (zipped({"app-1.inprogress": finished_log()}), "no end event"),
+        (zipped({"app-1.inprogress": Log().run([1]).content()}), "no end event"),
         (finished_log() + finished_log(app_id="app-2"), "several applications"),
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_what_is_not_one_finished_application_is_refused(imported, content, why):
     assert why in imported.refusal(content)

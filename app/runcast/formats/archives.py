@@ -1,16 +1,18 @@
-"""The files in a zip, with the parts of a rolled Spark log joined."""
+"""The files in a zip or a tar, with the parts of a rolled Spark log joined."""
 
 import io
 import posixpath
 import re
 import shutil
+import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, cast
 
 from runcast.common.errors import Invalid, TooLarge
 from runcast.formats.files import File
@@ -18,15 +20,36 @@ from runcast.formats.files import File
 MAX_FILES = 50_000
 
 # Spark numbers the parts. Databricks dates them, and leaves the last one undated.
-_NUMBERED_PART = re.compile(r"(?P<folder>.*/)?events_(?P<number>\d{1,9})_(?P<log>[^/.]+)[^/]*")
-_DATED_PART = re.compile(r"(?P<folder>.*/)?eventlog(?P<date>-\d{4}-\d\d-\d\d--\d\d-\d\d\.gz)?")
+_NUMBERED_PART = re.compile(
+    r"(?P<folder>.*/)?events_(?P<number>\d{1,9})_(?P<log>[^/.]+)(\.(zstd?|lz4|lzf|snappy|gz|compact|inprogress))*"
+)
+_DATED_PART = re.compile(r"(?P<folder>.*/)?eventlog(?P<date>-\d{4}-\d\d-\d\d--\d\d-\d\d)?(\.gz)?")
 _BOOKKEEPING = re.compile(r"(^|/)(\.[^/.]|__MACOSX/|appstatus_|~\$)|/$")
-_EXTENSIONS = re.compile(r"(\.(csv|tsv|tab|txt|jsonl?|ndjson|xls[xm]|jhist|zip|gz|zstd?|lz4|snappy))+$", re.IGNORECASE)
+_EXTENSIONS = re.compile(
+    r"(\.(csv|tsv|tab|txt|jsonl?|ndjson|xls[xm]|jhist|zip|tar|tgz|gz|zstd?|lz4|lzf|snappy|inprogress))+$", re.IGNORECASE
+)
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 
 def is_zip(file: File) -> bool:
     return file.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def is_tar(file: File) -> bool:
+    return file.head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in file.head[:257]
+
+
+@contextmanager
+def members(file: File) -> Iterator[list[File]]:
+    """Of a zip or a tar. They can be read until the block ends."""
+    if is_zip(file):
+        with opened_zip(file) as zipped:
+            _check_count(len(zipped.infolist()))
+            file.allowance.check(sum(member.file_size for member in zipped.infolist()))
+            yield _joined({path: partial(zipped.open, path) for path in zipped.namelist()}, file)
+    else:
+        with _opened_tar(file) as openers:
+            yield _joined(openers, file)
 
 
 @contextmanager
@@ -44,30 +67,47 @@ def opened_zip(file: File) -> Iterator[zipfile.ZipFile]:
         raise Invalid("The zip or workbook is cut short or damaged. Copy it again, whole.") from None
 
 
-def members(archive: zipfile.ZipFile, outer: File) -> list[File]:
-    if len(archive.infolist()) > MAX_FILES:
-        raise TooLarge(f"The zip holds over {MAX_FILES:,} files, which is the limit. Send it in parts.")
-    outer.allowance.check(sum(member.file_size for member in archive.infolist()))
-    parts: dict[str, list[tuple[str, str]]] = {}
-    for path in archive.namelist():
+@contextmanager
+def _opened_tar(file: File) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
+    try:
+        with _seekable(file) as stream, tarfile.open(fileobj=stream, mode="r:", errors="replace") as archive:
+            entries = list(islice(archive, MAX_FILES + 1))
+            _check_count(len(entries))
+            # The library takes a cut or damaged header for the end.
+            stream.seek(archive.offset)
+            if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.ReadError
+            extract = cast(Callable[[tarfile.TarInfo], IO[bytes]], archive.extractfile)
+            yield {entry.name.removeprefix("./"): partial(extract, entry) for entry in entries if entry.isfile()}
+    except tarfile.TarError:
+        raise Invalid("The tar is cut short or damaged. Copy it again, whole.") from None
+
+
+def _check_count(files: int) -> None:
+    if files > MAX_FILES:
+        raise TooLarge(f"The archive holds over {MAX_FILES:,} files, which is the limit. Send it in parts.")
+
+
+def _joined(openers: Mapping[str, Callable[[], IO[bytes]]], outer: File) -> list[File]:
+    parts: dict[str, dict[str, str]] = {}
+    for path in openers:
         if not _BOOKKEEPING.search(path):
             name, order = _whole_and_order(path)
-            parts.setdefault(name, []).append((order, path))
+            # A part that is there both packed and unpacked counts once.
+            parts.setdefault(name, {})[order] = path
     prefix = f"{outer.name}/" if outer.name else ""
     common_folder = posixpath.commonpath([posixpath.dirname(name.lstrip("/")) for name in parts] or [""]) + "/"
     files = []
     for name, its_parts in sorted(parts.items()):
         stem = "/".join(filter(None, (outer.stem, _EXTENSIONS.sub("", name.removeprefix(common_folder)))))
-        openers = [partial(archive.open, path) for _, path in sorted(set(its_parts))]
-        files.append(File(prefix + name, openers, outer.allowance, stem))
+        in_order = [openers[path] for _, path in sorted(its_parts.items())]
+        files.append(File(prefix + name, in_order, outer.allowance, stem, outer.options))
     return files
 
 
 def _whole_and_order(path: str) -> tuple[str, str]:
     if part := _NUMBERED_PART.fullmatch(path):
-        folder = part["folder"] or ""
-        if folder.endswith(f"eventlog_v2_{part['log']}/") or re.match(r"(app|local|spark|driver)\w*[-_]", part["log"]):
-            return folder + part["log"], part["number"].zfill(9)
+        return (part["folder"] or "") + part["log"], part["number"].zfill(9)
     if part := _DATED_PART.fullmatch(path):
         return (part["folder"] or "") + "eventlog", part["date"] or "last"
     return path, ""
@@ -76,10 +116,12 @@ def _whole_and_order(path: str) -> tuple[str, str]:
 @contextmanager
 def _seekable(file: File) -> Iterator[IO[bytes]]:
     with file.parts[0]() as stream:
-        if isinstance(stream, io.BufferedReader | io.BytesIO) and stream.read(2) == b"PK":
+        if type(stream) in (io.BufferedReader, io.BytesIO) and stream.read(8) == file.head[:8]:
+            stream.seek(0)
             yield stream
             return
-    # A zip within a zip, in which every seek backwards would unpack from the start.
+    # A packed archive, or one within a zip, in which every seek backwards would unpack from the start.
     with TemporaryFile() as copy, file.open() as unpacked:
         shutil.copyfileobj(unpacked, copy)
+        copy.seek(0)
         yield copy

@@ -16,11 +16,20 @@ _MAX_BLOCK_BYTES = 2**25
 _LZ4, _SNAPPY = b"LZ4Block", b"\x82SNAPPY\x00"
 _LZ4_HEADER = struct.Struct("<8sBIII")
 _LZ4_UNCOMPRESSED = 0x10
+_LZF_PLAIN, _LZF_PACKED = b"ZV\x00", b"ZV\x01"
 
 
 class Damaged(NoRuns):
     def __init__(self) -> None:
         super().__init__("The compressed data is cut short or damaged.", "Copy the file again, whole.")
+
+
+class CutShort(NoRuns):
+    def __init__(self) -> None:
+        super().__init__(
+            "The compressed data has no end: what writes it is still running, or the file is cut short.",
+            "Import it once it is complete.",
+        )
 
 
 def pieces(stream: IO[bytes]) -> Iterator[bytes]:
@@ -41,8 +50,10 @@ def is_packed(path: Path) -> bool:
 def _gzip(stream: IO[bytes]) -> Iterator[bytes]:
     try:
         with gzip.GzipFile(fileobj=stream, mode="rb") as unpacked:
-            yield from iter(partial(unpacked.read, PIECE_BYTES), b"")
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+            yield from iter(partial(unpacked.read1, PIECE_BYTES), b"")
+    except EOFError:
+        raise CutShort from None
+    except (gzip.BadGzipFile, zlib.error):
         raise Damaged from None
 
 
@@ -61,7 +72,7 @@ def _zstd(stream: IO[bytes]) -> Iterator[bytes]:
     except zstandard.ZstdError:
         raise Damaged from None
     if frame:
-        raise Damaged
+        raise CutShort
 
 
 def _lz4_blocks(stream: IO[bytes]) -> Iterator[bytes]:
@@ -97,10 +108,57 @@ def _snappy_blocks(stream: IO[bytes]) -> Iterator[bytes]:
             raise Damaged from None
 
 
+def _lzf_blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """compress-lzf's framing: blocks of up to 64 KB, each behind its kind and its lengths."""
+    while first := stream.read(1):
+        kind, packed_size = first + _exactly(stream, 2), int.from_bytes(_exactly(stream, 2))
+        if kind == _LZF_PLAIN:
+            yield _exactly(stream, packed_size)
+            continue
+        size = int.from_bytes(_exactly(stream, 2))
+        try:
+            block = _unpack_lzf(_exactly(stream, packed_size))
+        except IndexError:
+            raise Damaged from None
+        if kind != _LZF_PACKED or len(block) != size:
+            raise Damaged
+        yield block
+
+
+def _unpack_lzf(packed: bytes) -> bytes:
+    block, at, end = bytearray(), 0, len(packed)
+    while at < end:
+        control = packed[at]
+        if control < 32:
+            block += packed[at + 1 : at + control + 2]
+            at += control + 2
+            continue
+        length = (control >> 5) + 2
+        if length == 9:
+            at += 1
+            length += packed[at]
+        distance = ((control & 31) << 8) + packed[at + 1] + 1
+        at += 2
+        if (start := len(block) - distance) < 0:
+            raise Damaged
+        # A copy may overlap what it writes, and then repeats.
+        block += block[start : start + length] if length <= distance else (block[start:] * length)[:length]
+    return bytes(block)
+
+
 def _exactly(stream: IO[bytes], size: int) -> bytes:
-    if size > _MAX_BLOCK_BYTES or len(data := stream.read(size)) < size:
+    if size > _MAX_BLOCK_BYTES:
         raise Damaged
+    if len(data := stream.read(size)) < size:
+        raise CutShort
     return data
 
 
-_DECODERS = {b"\x1f\x8b": _gzip, b"\x28\xb5\x2f\xfd": _zstd, _LZ4: _lz4_blocks, _SNAPPY: _snappy_blocks}
+_DECODERS: dict[bytes, Callable[[IO[bytes]], Iterator[bytes]]] = {
+    b"\x1f\x8b": _gzip,
+    b"\x28\xb5\x2f\xfd": _zstd,
+    _LZ4: _lz4_blocks,
+    _SNAPPY: _snappy_blocks,
+    _LZF_PLAIN: _lzf_blocks,
+    _LZF_PACKED: _lzf_blocks,
+}

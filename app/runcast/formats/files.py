@@ -4,13 +4,14 @@ import io
 import json
 import re
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
 from runcast.common.errors import Invalid, TooLarge
-from runcast.formats.compression import PIECE_BYTES, decoder_for, pieces
+from runcast.formats.compression import PIECE_BYTES, CutShort, decoder_for, pieces
+from runcast.formats.options import ImportOptions
 
 MB = 2**20
 # Real logs grow up to 40-fold. Any upload may unpack to the least figure, and none past the greatest.
@@ -48,6 +49,7 @@ class File:
     allowance: Allowance
     # What tells it from the archive's other files: its path without their common folder, and without extensions.
     stem: str = ""
+    options: ImportOptions = field(default_factory=ImportOptions)
 
     @classmethod
     def at(cls, path: Path) -> "File":
@@ -64,8 +66,16 @@ class File:
 
     @cached_property
     def head(self) -> bytes:
+        """Also of a file that is still being written, whose reader knows best what to say of that."""
+        head = b""
         with self.open(counted=False) as stream:
-            return stream.read(_HEAD_BYTES)
+            try:
+                while piece := stream.read1(_HEAD_BYTES - len(head)):
+                    head += piece
+            except CutShort:
+                if not head:
+                    raise
+        return head
 
     @cached_property
     def opening(self) -> str:

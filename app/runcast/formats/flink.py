@@ -1,56 +1,114 @@
-"""Flink jobs, from the REST API's /jobs/:id and /jobs/overview, or from what `flink run` prints."""
+"""Flink jobs, from the REST API's answers, the archive of finished jobs, or what `flink run` prints."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from runcast.formats.files import File, json_documents
+from runcast.formats.files import MAX_WHOLE_BYTES, MB, File, json_documents
 from runcast.formats.jobs import Fact, LogFormat, LoggedJob, from_epoch_ms
 from runcast.formats.reading import NoRuns, Remarks
 
 _JOB_ID = re.compile(r'"jid"\s*:\s*"[0-9a-f]{32}"')
+_JSON = re.compile(r'(\[\s*)?\{\s*"')
+_ARCHIVE = re.compile(r'\{\s*"archive"\s*:\s*\[')
+_VERTEX = re.compile(r'"subtasks"\s*:\s*\[\s*\{\s*"subtask"')
 _SUBMITTED = re.compile(r"^Job has been submitted with JobID ([0-9a-f]{32})", re.MULTILINE)
-_FINISHED = re.compile(r"^Job with JobID ([0-9a-f]{32}) has finished\.\s+Job Runtime: (\d+) ms", re.MULTILINE)
+# Whatever collects the output may put something before each line.
+_FINISHED = re.compile(r"Job with JobID ([0-9a-f]{32}) has finished\.\s*\n.{0,200}?Job Runtime: (\d+) ms")
+# Under high availability an application's jobs have the id zero, or a hash of the cluster's name and then zeros.
+_FIXED_ID_ENDING = "0" * 16
+# A stream that was stopped is FINISHED, like a bounded job in streaming mode. Few of those take this long.
+_LONGEST_BOUNDED_S = 12 * 3600
+_STOPPED = "The Flink job is a stream that was stopped, so its duration is no runtime."
+_MAYBE_STOPPED = "It ran in streaming mode. If it was stopped before the end of its input, exclude the run."
 _ENDINGS = {"FAILED": "The Flink job failed.", "CANCELED": "The Flink job was cancelled."}
 
 
 def _recognises(file: File) -> bool:
-    if file.opening.startswith(("{", "[")):
-        return bool(_JOB_ID.search(file.opening) or re.search(r'"subtasks"\s*:\s*\[\s*\{\s*"subtask"', file.opening))
-    return bool(_SUBMITTED.search(file.opening) or _FINISHED.search(file.opening))
+    if _is_rest_answer(file) or _has_printed_job(file.opening):
+        return True
+    # The client's lines can come after any amount of logging.
+    with file.open(counted=False) as stream:
+        last = b""
+        for _ in range(MAX_WHOLE_BYTES // MB):
+            if not (piece := stream.read(MB)):
+                break
+            if b"JobID " in (both := last + piece) and _has_printed_job(both.decode(errors="replace")):
+                return True
+            last = piece[-400:]
+    return False
+
+
+def _is_rest_answer(file: File) -> bool:
+    """Or an archive of them."""
+    text = file.opening
+    return bool(_JSON.match(text) and (_JOB_ID.search(text) or _VERTEX.search(text) or _ARCHIVE.match(text)))
+
+
+def _has_printed_job(text: str) -> bool:
+    return bool(_SUBMITTED.search(text) or _FINISHED.search(text))
 
 
 def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
-    text = file.text()
-    if not file.opening.startswith(("{", "[")):
-        yield from _printed_jobs(text)
+    if not _is_rest_answer(file):
+        yield from _printed_jobs(file.content().decode(json.detect_encoding(file.head), "replace"))
         return
-    for document in json_documents(text):
+    for document in json_documents(file.text()):
         if "subtasks" in document:
             raise NoRuns("The file describes one vertex of a Flink job.", "Send the answer of /jobs/:id.")
-        yield from map(_job, document if isinstance(document, list) else document.get("jobs", [document]))
+        if "archive" in document:
+            yield from _archived_jobs({entry["path"]: entry["json"] for entry in document["archive"]})
+        else:
+            yield from map(_job, document if isinstance(document, list) else document.get("jobs", [document]))
 
 
-def _job(about: dict[str, Any]) -> LoggedJob:
+def _archived_jobs(answers: dict[str, str]) -> Iterator[LoggedJob]:
+    paths = [path for path in answers if re.fullmatch("/jobs/[0-9a-f]{32}", path)]
+    if not paths:
+        raise NoRuns("The Flink archive holds no job.")
+    for path in paths:
+        (about,), (checkpoints,) = (
+            json_documents(answers[path]),
+            json_documents(answers.get(f"{path}/checkpoints", "{}")),
+        )
+        savepoint = checkpoints.get("latest", {}).get("savepoint") or {}
+        yield _job(about, was_stopped=savepoint.get("checkpoint_type") == "SYNC_SAVEPOINT")
+
+
+def _job(about: dict[str, Any], was_stopped: bool = False) -> LoggedJob:
     job = LoggedJob(str(about["jid"]), {"name": str(about["name"])})
     if about["state"] != "FINISHED":
         job.unusable = _ENDINGS.get(about["state"], "The Flink job is still running.")
         return job
     job.runtime_s, job.finished_at = about["duration"] / 1000, from_epoch_ms(about["end-time"])
+    _tell_apart(job, about["end-time"] - about["duration"])
     if vertices := about.get("vertices"):
         job.facts["parallelism"] = float(max(vertex["parallelism"] for vertex in vertices))
+    is_stream = "STREAMING" in (about.get("job-type"), about.get("jobType"), (about.get("plan") or {}).get("type"))
+    if was_stopped or (is_stream and job.runtime_s > _LONGEST_BOUNDED_S):
+        job.unusable = _STOPPED
+    elif is_stream:
+        job.warnings = [_MAYBE_STOPPED]
     return job
 
 
 def _printed_jobs(text: str) -> Iterator[LoggedJob]:
-    runtimes_ms = dict(_FINISHED.findall(text))
-    for job_id in dict.fromkeys([*_SUBMITTED.findall(text), *runtimes_ms]):
-        job = LoggedJob(job_id, {"name": "flink"}, int(runtimes_ms.get(job_id, 0)) / 1000)
-        if f"Job failed (JobID: {job_id})" in text:
-            job.unusable = _ENDINGS["FAILED"]
-        elif job_id not in runtimes_ms:
-            job.unusable = "The Flink client printed no runtime: the job was detached, or did not finish."
+    finished = dict.fromkeys(_FINISHED.findall(text))
+    for job_id, runtime_ms in finished:
+        job = LoggedJob(job_id, {"name": "flink"}, int(runtime_ms) / 1000)
+        _tell_apart(job, runtime_ms)
         yield job
+    ended, failed = {job_id for job_id, _ in finished}, set(re.findall(r"Job failed \(JobID: (\w+)\)", text))
+    for job_id in dict.fromkeys(_SUBMITTED.findall(text)):
+        if job_id not in ended:
+            why = "The Flink client printed no runtime: the job was detached, or did not finish."
+            yield LoggedJob(job_id, {"name": "flink"}, unusable=_ENDINGS["FAILED"] if job_id in failed else why)
+
+
+def _tell_apart(job: LoggedJob, mark: object) -> None:
+    if job.id and job.id.endswith(_FIXED_ID_ENDING):
+        job.id, job.former_id = f"{job.id}@{mark}", job.id
 
 
 FLINK = LogFormat(_recognises, _read, {"parallelism": Fact("cores", "the greatest parallelism of any vertex")})

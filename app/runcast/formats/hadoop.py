@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from runcast.common.errors import RuncastError
+from runcast.common.failures import FailureKind, kind_of_failure
 from runcast.formats.files import MB, File
 from runcast.formats.jobs import Fact, LogFormat, LoggedJob, from_epoch_ms
 from runcast.formats.reading import NoRuns, Remarks
@@ -30,6 +31,10 @@ class _History:
     # Start and end of each task's last successful attempt.
     maps: dict[str, tuple[int, int]] = field(default_factory=dict)
     reduces: dict[str, tuple[int, int]] = field(default_factory=dict)
+    failed_attempts: list[tuple[int, int]] = field(default_factory=list)
+    # How each task's latest attempt failed, and the task that used up its attempts.
+    failures: dict[str, FailureKind] = field(default_factory=dict)
+    failed_task: str | None = None
 
     def add(self, kind: str, event: dict[str, Any]) -> None:
         if kind.startswith("JOB_"):
@@ -39,6 +44,14 @@ class _History:
         elif kind in ("MAP_ATTEMPT_FINISHED", "REDUCE_ATTEMPT_FINISHED"):
             tasks = self.maps if kind.startswith("MAP") else self.reduces
             tasks[event["taskid"]] = self.starts.pop(event["attemptId"]), event["finishTime"]
+        elif kind in ("MAP_ATTEMPT_FAILED", "REDUCE_ATTEMPT_FAILED"):
+            self.failures[event["taskid"]] = kind_of_failure(str(event.get("error")))
+            if start := self.starts.pop(event["attemptId"], None):
+                self.failed_attempts.append((start, event["finishTime"]))
+        elif kind in ("MAP_ATTEMPT_KILLED", "REDUCE_ATTEMPT_KILLED"):
+            self.starts.pop(event["attemptId"], None)
+        elif kind == "TASK_FAILED":
+            self.failed_task = self.failed_task or event["taskid"]
 
 
 def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
@@ -50,8 +63,11 @@ def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
     if not (submitted := history.job.get("JOB_SUBMITTED")):
         raise NoRuns(_CUT_SHORT, "Copy it again, whole.")
     job = LoggedJob(str(submitted["jobid"]), {"name": str(submitted["jobName"]), "user": str(submitted["userName"])})
-    if history.job.keys() & {"JOB_FAILED", "JOB_KILLED", "JOB_ERROR"}:
-        job.unusable = "The Hadoop job failed or was killed."
+    failed = history.job.get("JOB_FAILED") or history.job.get("JOB_ERROR")
+    if "JOB_KILLED" in history.job or (failed and failed.get("jobStatus") == "KILLED"):
+        job.unusable = "The Hadoop job was killed."
+    elif failed:
+        _describe_failure(history, failed, job)
     elif "JOB_FINISHED" not in history.job:
         job.unusable = "The Hadoop job history has no end: the job is running, or the file is cut short."
     else:
@@ -86,6 +102,18 @@ def _binary_events(stream: io.BufferedReader, schema: bytes) -> Iterator[tuple[s
     except Exception:
         # The library names no error for bad data, and raises many.
         raise NoRuns(_CUT_SHORT, "Copy it again, whole.") from None
+
+
+def _describe_failure(history: _History, failed: dict[str, Any], job: LoggedJob) -> None:
+    job.status, job.finished_at = "failed", from_epoch_ms(failed["finishTime"])
+    launch_ms = history.job.get("JOB_INITED", {}).get("launchTime") or failed["finishTime"]
+    job.runtime_s = max(failed["finishTime"] - launch_ms, 0) / 1000
+    # The job's diagnostics name the task, and only the task's attempts say why.
+    task = history.failed_task or next(reversed(history.failures), "")
+    job.failure = history.failures.get(task) or kind_of_failure(str(failed.get("diagnostics")))
+    running = [(start, failed["finishTime"]) for start in history.starts.values()]
+    if attempts := [*history.maps.values(), *history.reduces.values(), *history.failed_attempts, *running]:
+        job.facts["slots"] = max(peak(*np.array(attempts, float).T), 1.0)
 
 
 def _measure(history: _History, job: LoggedJob) -> None:
@@ -125,7 +153,7 @@ HADOOP = LogFormat(
     _read,
     {
         "slots": Fact("cores", "the most tasks that ran at once, as the file has no cluster size", "stand-in"),
-        "input": Fact("size", "bytes read"),
+        "input": Fact("size", "bytes read", unit="bytes"),
         "user": Fact("category", "who ran it", "never"),
     },
 )

@@ -32,6 +32,8 @@ class LoggedJob:
     # The application's id, and which try this was.
     attempt: tuple[str, int] | None = None
     file: str = ""
+    # The id under which an earlier reader stored it, if that was another.
+    former_id: str | None = None
     failure: FailureKind | None = None
     # What tells unrelated programs of one name apart, as a digest.
     program: str | None = None

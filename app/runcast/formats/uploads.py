@@ -1,11 +1,12 @@
 """From an upload to its sources. A new log format is one module and one line in LOG_FORMATS."""
 
 import re
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from runcast.common.errors import Invalid, TooLarge, quote
-from runcast.formats.archives import is_zip, members, opened_zip
+from runcast.formats.archives import is_tar, is_zip, members
 from runcast.formats.files import File
 from runcast.formats.flink import FLINK
 from runcast.formats.hadoop import HADOOP
@@ -20,7 +21,8 @@ from runcast.formats.tables.source import TableSource
 from runcast.formats.tables.table import MAX_ROWS
 from runcast.formats.tables.workbook import is_workbook
 
-LOG_FORMATS = {"spark": SPARK, "hadoop": HADOOP, "flink": FLINK, "slurm": SLURM, "hyperfine": HYPERFINE}
+# Flink is last, since it may take the whole file to tell.
+LOG_FORMATS = {"spark": SPARK, "hadoop": HADOOP, "slurm": SLURM, "hyperfine": HYPERFINE, "flink": FLINK}
 
 _MAX_NESTING = 2
 _TABLE_NAME = re.compile(r"\.(csv|tsv|tab|json|jsonl|ndjson|xlsx|xlsm)(\.gz|\.zstd?)?$", re.IGNORECASE)
@@ -30,7 +32,7 @@ _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticErro
 
 def read_upload(path: Path, options: ImportOptions, remarks: Remarks) -> list[Source]:
     upload = _Upload(options, remarks)
-    upload.add(File.at(path), nesting=0)
+    upload.add(replace(File.at(path), options=options), nesting=0)
     logs = [JobSource(jobs, LOG_FORMATS[name].facts, remarks) for name, jobs in upload.jobs.items()]
     return [source for source in (*upload.tables, *logs) if len(source)]
 
@@ -44,7 +46,7 @@ class _Upload:
 
     def add(self, file: File, nesting: int) -> None:
         try:
-            if is_zip(file) and not is_workbook(file):
+            if is_tar(file) or (is_zip(file) and not is_workbook(file)):
                 self._add_archive(file, nesting)
             else:
                 with naming(file.label):
@@ -58,9 +60,9 @@ class _Upload:
 
     def _add_archive(self, file: File, nesting: int) -> None:
         if nesting >= _MAX_NESTING:
-            raise Invalid(f"{file.label}Zips are read only {_MAX_NESTING} deep. Unpack this one.")
-        with opened_zip(file) as archive:
-            for member in members(archive, file):
+            raise Invalid(f"{file.label}Archives are read only {_MAX_NESTING} deep. Unpack this one.")
+        with members(file) as files:
+            for member in files:
                 self.add(member, nesting + 1)
 
     def _add_file(self, file: File) -> None:

@@ -2,17 +2,28 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from runcast.common.errors import Invalid, TooLarge
 from runcast.formats.files import File
-from runcast.formats.spark.events import read_events
+from runcast.formats.reading import NoRuns
+from runcast.formats.spark import program
+from runcast.formats.spark.caching import CacheReads
+from runcast.formats.spark.events import CUT, DAMAGED, read_events
+from runcast.formats.spark.outcome import Endings, Outcome
 from runcast.formats.spark.tasks import Tasks
+from runcast.formats.spark.usage import HANDLERS as USAGE_HANDLERS
+from runcast.formats.spark.usage import Usage
 
-_SETTINGS = ("spark.master", "spark.task.cpus", "spark.executor.memory", "spark.dynamicAllocation.enabled")
-_REPLANNED = "Adaptive query execution has replanned"
+_SETTINGS = (
+    *("spark.master", "spark.task.cpus", "spark.executor.memory", "spark.dynamicAllocation.enabled"),
+    *("spark.sql.shuffle.partitions", "spark.default.parallelism", "spark.sql.adaptive.enabled"),
+    "spark.memory.storageFraction",
+)
+_MAX_KEPT_CHARACTERS = 200
 _MAX_TASKS, _MAX_OTHER_EVENTS = 5_000_000, 500_000
 
 Event = dict[str, Any]
@@ -26,6 +37,13 @@ class Executor:
     cores: int
     added_ms: float
     removed_ms: float = math.inf
+    resource_profile: int = 0
+
+
+@dataclass(frozen=True)
+class ResourceProfile:
+    memory_mb: float | None = None
+    task_cpus: float | None = None
 
 
 @dataclass
@@ -38,14 +56,25 @@ class StageRun:
 
 @dataclass
 class Application:
+    # The names of the settings that the user wants kept, and what the log gives for them.
+    keep: Sequence[str] = ()
+    kept: dict[str, str] = field(default_factory=dict)
     start: Event | None = None
     end: Event | None = None
+    is_databricks: bool = False
+    is_cut_short: bool = False
+    is_configured: bool = False
+    last_job_ended_ms: float = 0
     settings: dict[str, str] = field(default_factory=dict)
     executors: dict[str, Executor] = field(default_factory=dict)
-    # "JobSucceeded", "JobFailed", or None while it runs.
-    results: dict[int, str | None] = field(default_factory=dict)
+    resource_profiles: dict[int, ResourceProfile] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
     stages: dict[StageKey, StageRun] = field(default_factory=dict)
     tasks: dict[StageKey, Tasks] = field(default_factory=lambda: defaultdict(Tasks))
+    _endings: Endings = field(default_factory=Endings)
+    _cache_reads: CacheReads = field(default_factory=CacheReads)
+    _entry_point: str | None = None
+    _call_sites: set[str] = field(default_factory=set)
     _task_count: int = 0
     # The ended stages that no other ended stage comes after, now and when each stage's job began.
     _latest: frozenset[StageKey] = frozenset()
@@ -54,13 +83,45 @@ class Application:
 
     @classmethod
     def read(cls, file: File) -> "Application":
-        application, others = cls(), 0
+        application, others = cls(getattr(file.options, "keep", ())), 0
         with file.open() as stream:
-            for name, event in read_events(stream, _HANDLERS):
-                _HANDLERS[name](application, event)
-                others += name != b"SparkListenerTaskEnd"
-                _check_count(others, _MAX_OTHER_EVENTS, "events of jobs, stages and executors")
+            for name, event in read_events(stream, _HANDLERS.keys() | USAGE_HANDLERS.keys()):
+                if name == b"SparkListenerTaskEnd":
+                    application._task_ended(event)
+                elif name in USAGE_HANDLERS:
+                    USAGE_HANDLERS[name](application.usage, event)
+                else:
+                    _HANDLERS[name](application, event)
+                    _check_count(others := others + 1, _MAX_OTHER_EVENTS, "events of jobs, stages and executors")
         return application
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self._endings.outcome((self.end or {}).get("ExitCode"))
+
+    @property
+    def results(self) -> dict[int, str | None]:
+        return self.outcome.results
+
+    @property
+    def input_bytes(self) -> float:
+        return sum(tasks.bytes_read for tasks in self.tasks.values()) - self._cache_reads.bytes_read
+
+    @property
+    def program(self) -> str | None:
+        words = {self._entry_point} if self._entry_point else self._call_sites
+        return program.digest(words) if words else None
+
+    def _cut(self, _: Event) -> None:
+        self.is_cut_short = True
+
+    def _damaged(self, _: Event) -> None:
+        # A driver that is going down may write anything after its end.
+        if not self.end:
+            raise NoRuns("The Spark log has a damaged line.", "Copy it again, whole.")
+
+    def _from_databricks(self, _: Event) -> None:
+        self.is_databricks = True
 
     def _started(self, event: Event) -> None:
         if self.start and (self.start.get("App ID"), self.start["Timestamp"]) != (
@@ -76,34 +137,55 @@ class Application:
     def _configured(self, event: Event) -> None:
         properties = dict(event.get("Spark Properties") or {})
         self.settings |= {name: str(properties[name]).strip() for name in _SETTINGS if name in properties}
+        self.kept |= {name: str(properties[name])[:_MAX_KEPT_CHARACTERS] for name in self.keep if name in properties}
+        self.is_configured |= bool(properties)
+        self._entry_point = program.entry_point(properties, dict(event.get("System Properties") or {}))
+
+    def _resource_profile_added(self, event: Event) -> None:
+        memory = (event.get("Executor Resource Requests") or {}).get("memory", {})
+        cpus = (event.get("Task Resource Requests") or {}).get("cpus", {})
+        self.resource_profiles[event["Resource Profile Id"]] = ResourceProfile(memory.get("Amount"), cpus.get("Amount"))
 
     def _executor_added(self, event: Event) -> None:
         about = event["Executor Info"]
-        self.executors[event["Executor ID"]] = Executor(about["Host"], about["Total Cores"], event["Timestamp"])
+        self.executors[event["Executor ID"]] = Executor(
+            about["Host"],
+            about["Total Cores"],
+            event["Timestamp"],
+            resource_profile=about.get("Resource Profile Id", 0),
+        )
 
     def _executor_removed(self, event: Event) -> None:
+        self._endings.executor_removed(event)
         if executor := self.executors.get(event["Executor ID"]):
             executor.removed_ms = min(executor.removed_ms, event["Timestamp"])
 
     def _job_started(self, event: Event) -> None:
-        self.results[event["Job ID"]] = None
+        if not self.end:
+            self._endings.job_started(event)
         for stage in event["Stage IDs"]:
             self._before_job.setdefault(stage, self._latest)
 
     def _job_ended(self, event: Event) -> None:
-        result = event["Job Result"]
-        # Adaptive SQL cancels jobs that its new plan does not need, and Spark logs them as failed.
-        was_needless = _REPLANNED in str(result.get("Exception", {}).get("Message"))
-        self.results[event["Job ID"]] = "JobSucceeded" if was_needless else result["Result"]
+        self._endings.job_ended(event, is_late=self.end is not None)
+        self.last_job_ended_ms = max(self.last_job_ended_ms, event.get("Completion Time", 0))
+
+    def _query_ended(self, event: Event) -> None:
+        # One that ends later was cut off by the shutdown, unless it says otherwise.
+        if not self.end or event.get("errorMessage") is not None:
+            self._endings.query_ended(event)
 
     def _task_ended(self, event: Event) -> None:
         if event["Task End Reason"]["Reason"] == "Success":
             task, stage = event["Task Info"], (event["Stage ID"], event.get("Stage Attempt ID", 0))
             read = ((event.get("Task Metrics") or {}).get("Input Metrics") or {}).get("Bytes Read", 0)
             tasks = self.tasks[stage]
-            self._task_count += max(task["Index"] + 1 - tasks.indexes, 0)
-            _check_count(self._task_count, _MAX_TASKS, "tasks")
-            tasks.add(task["Index"], task["Launch Time"], task["Finish Time"], read)
+            if (more := (index := task["Index"]) + 1 - tasks.indexes) > 0:
+                self._task_count += more
+                _check_count(self._task_count, _MAX_TASKS, "tasks")
+            if tasks.add(index, task["Launch Time"], task["Finish Time"], read):
+                self.usage.task_ended(stage, event)
+                self._cache_reads.pending[stage].fromlist([task.get("Partition ID", index), read])
 
     def _stage_ended(self, event: Event) -> None:
         about = event["Stage Info"]
@@ -115,6 +197,10 @@ class Application:
             )
             self._latest = self._latest - after | {stage}
             self._last_attempt[stage[0]] = stage
+            self.usage.stage_ended(stage, about)
+            self._cache_reads.stage_ended(stage, about.get("RDD Info") or [])
+            if name := about.get("Stage Name"):
+                self._call_sites.add(program.call_site(name))
 
     def _predecessors(self, stage: StageKey, about: Event) -> set[StageKey]:
         """Its parents, and what had ended when its job began: that covers reused shuffles and adaptive SQL."""
@@ -136,6 +222,11 @@ def _check_count(count: int, limit: int, what: str) -> None:
 
 
 _HANDLERS: dict[bytes, Callable[[Application, Event], None]] = {
+    CUT: Application._cut,
+    DAMAGED: Application._damaged,
+    b"DBCEventLoggingListenerMetadata": Application._from_databricks,
+    b"SparkListenerResourceProfileAdded": Application._resource_profile_added,
+    b"org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd": Application._query_ended,
     b"SparkListenerApplicationStart": Application._started,
     b"SparkListenerApplicationEnd": Application._ended,
     b"SparkListenerEnvironmentUpdate": Application._configured,

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from runcast.common.arrays import Floats
-from runcast.formats.spark.application import Application, Executor
+from runcast.formats.spark.application import Application, Executor, ResourceProfile
 from runcast.formats.timelines import busy_spans, peak
 from runcast.notation.units import MEMORY_BYTES
 
 # A fixed cluster that was there for less of the time than this did not really have its size.
 _LEAST_PRESENCE = 0.8
+_DEFAULT_MEMORY = "1g"
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,19 @@ def describe_cluster(application: Application, starts_ms: Floats, ends_ms: Float
         presence = np.ones(len(executors))
     if not presence @ cores > 0:
         return Cluster({}, None)
-    count, hosts = peak(added, removed), _hosts(executors, np.ones(len(executors)))
+    last_ms = ends_ms.max()
+    count = _size(added, removed, presence, last_ms)
+    hosts = _size(*_hosts(executors, presence), last_ms)
     is_dynamic = application.settings.get("spark.dynamicAllocation.enabled", "").lower() == "true"
     if is_dynamic or presence.sum() < _LEAST_PRESENCE * count:
-        count, hosts = max(round(presence.sum(), 1), 0.1), max(round(_hosts(executors, presence), 1), 0.1)
+        count, hosts = max(round(presence.sum(), 1), 0.1), max(round(_hosts(executors, presence)[2].sum(), 1), 0.1)
     facts = {"executors": count, "hosts": min(hosts, count), "cores": count * (presence @ cores) / presence.sum()}
+    profiles = [application.resource_profiles.get(each.resource_profile, ResourceProfile()) for each in executors]
     if memory_gb := _executor_memory_gb(application):
-        facts["memory_gb"] = count * memory_gb
-    slots = presence @ np.maximum(cores // float(application.settings.get("spark.task.cpus", 1)), 1)
+        each_gb = np.array([each.memory_mb / 1024 if each.memory_mb else memory_gb for each in profiles])
+        facts["memory_gb"] = count * (presence @ each_gb) / presence.sum()
+    task_cpus = np.array([each.task_cpus or float(application.settings.get("spark.task.cpus", 1)) for each in profiles])
+    slots = presence @ np.maximum(cores // task_cpus, 1)
     return Cluster({name: float(value) for name, value in facts.items()}, round(float(slots), 3))
 
 
@@ -60,15 +66,30 @@ def _presence(added: Floats, removed: Floats, starts_ms: Floats, ends_ms: Floats
     return np.maximum(shares, 0) / max(busy_until[-1], 1)
 
 
-def _hosts(executors: list[Executor], presence: Floats) -> float:
-    longest: dict[str, float] = {}
+def _size(added: Floats, removed: Floats, presence: Floats, last_ms: float) -> float:
+    """The most at once, but not counting both one that left and the one that replaced it."""
+    most, has_left = peak(added, removed), removed < last_ms
+    if not has_left.any():
+        return most
+    stayed = np.count_nonzero(~has_left & (presence > 0))
+    return min(most, max(float(stayed), round(float(presence.sum())), 1))
+
+
+def _hosts(executors: list[Executor], presence: Floats) -> tuple[Floats, Floats, Floats]:
+    """When each host came and went, and its presence."""
+    hosts: dict[str, tuple[float, float, float]] = {}
     for executor, share in zip(executors, presence, strict=True):
-        longest[executor.host] = max(share, longest.get(executor.host, 0))
-    return sum(longest.values())
+        came, went, longest = hosts.get(executor.host, (executor.added_ms, executor.removed_ms, share))
+        hosts[executor.host] = min(came, executor.added_ms), max(went, executor.removed_ms), max(longest, share)
+    added, removed, shares = np.array(list(hosts.values()), float).T
+    return added, removed, shares
 
 
 def _executor_memory_gb(application: Application) -> float | None:
     # In local mode the setting has no effect.
     is_local = re.match(r"local(\[|$)", application.settings.get("spark.master", ""))
-    size = re.fullmatch(r"(\d+)([kmgt]?b?)", application.settings.get("spark.executor.memory", "").lower())
-    return int(size[1]) * MEMORY_BYTES[size[2] or "m"] / MEMORY_BYTES["g"] if size and not is_local else None
+    if is_local or not application.is_configured or application.executors.keys() == {"driver"}:
+        return None
+    setting = application.settings.get("spark.executor.memory", _DEFAULT_MEMORY)
+    size = re.fullmatch(r"(\d+)([kmgt]?b?)", setting.lower())
+    return int(size[1]) * MEMORY_BYTES[size[2] or "m"] / MEMORY_BYTES["g"] if size else None

@@ -8,36 +8,49 @@ from typing import Any
 import orjson
 
 from runcast.common.errors import TooLarge
+from runcast.formats.compression import CutShort
 from runcast.formats.files import MB
-from runcast.formats.reading import NoRuns
 
 # Longer events, such as some SQL plans, are skipped unread, or refused if they are needed.
 MAX_EVENT_BYTES = 16 * MB
 _MAX_ODD_LINES = 1000
 _EVENT = re.compile(rb'[\s\xef\xbb\xbf]{0,8}\{\s?"Event": ?"([^"]{1,200})"')
+# In place of an event's name, for what cannot be read.
+CUT, DAMAGED = b"cut short", b"damaged"
 _TASK_END = b"SparkListenerTaskEnd"
 _INPUT_BYTES = re.compile(rb'"Input Metrics":\{[^{}]*?"Bytes Read":(\d+)')
 
 
 def is_event(start: bytes) -> bool:
-    return _EVENT.match(start) is not None and (b'"SparkListener' in start or b'"DBCEventLogging' in start)
+    return _EVENT.match(start) is not None and (b"SparkListener" in start or b'"DBCEventLogging' in start)
 
 
 def read_events(stream: io.BufferedReader, wanted: Container[bytes]) -> Iterator[tuple[bytes, dict[str, Any]]]:
     odd_lines = 0
-    while line := stream.readline(MAX_EVENT_BYTES):
-        if not (start := _EVENT.match(line)):
-            odd_lines += 1
-            if odd_lines > _MAX_ODD_LINES or len(line) == MAX_EVENT_BYTES:
-                raise NoRuns("The Spark log has many lines that are no events.", "Copy it again, whole.")
-            if line.strip():
-                event = _parse(line)
-                if (name := event["Event"].encode()) in wanted:
-                    yield name, event
-        elif len(line) == MAX_EVENT_BYTES:
-            _skip_long_event(stream, line, is_wanted=start[1] in wanted)
-        elif (name := start[1]) in wanted:
-            yield name, _parse_task_end(line) if name == _TASK_END else _parse(line)
+    try:
+        while line := stream.readline(MAX_EVENT_BYTES):
+            if not (start := _EVENT.match(line)):
+                odd_lines += 1
+                if odd_lines > _MAX_ODD_LINES or len(line) == MAX_EVENT_BYTES:
+                    yield DAMAGED, {}
+                    return
+                if line.strip():
+                    event = _parse(line)
+                    if not isinstance(event, dict) or "Event" not in event:
+                        yield _unreadable(line)
+                    elif (name := event["Event"].encode()) in wanted:
+                        yield name, event
+            elif len(line) == MAX_EVENT_BYTES:
+                _skip_long_event(stream, line, is_wanted=start[1] in wanted)
+            elif (name := start[1]) in wanted:
+                event = _parse_task_end(line) if name == _TASK_END else _parse(line)
+                yield (name, event) if event else _unreadable(line)
+    except CutShort:
+        yield CUT, {}
+
+
+def _unreadable(line: bytes) -> tuple[bytes, dict[str, Any]]:
+    return DAMAGED if line.endswith(b"\n") else CUT, {}
 
 
 def _skip_long_event(stream: io.BufferedReader, line: bytes, is_wanted: bool) -> None:
@@ -51,11 +64,7 @@ def _parse(line: bytes) -> Any:
     try:
         return orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError:
-        if line.endswith(b"\n"):
-            raise NoRuns("The Spark log has a damaged line.", "Copy it again, whole.") from None
-        raise NoRuns(
-            "The Spark log is cut short, within a line.", "Import it once the application has ended."
-        ) from None
+        return None
 
 
 def _parse_task_end(line: bytes) -> Any:
@@ -63,7 +72,9 @@ def _parse_task_end(line: bytes) -> Any:
     cut = line.find(b',"Accumulables":[', line.find(b'"Finish Time":'))
     if cut < 0 or not line.endswith((b"}\n", b"}\r\n")):
         return _parse(line)
-    event = _parse(line[:cut] + b"}}")
+    if not (event := _parse(line[:cut] + b"}}")):
+        return _parse(line)
+    event["line"] = line
     if (metrics := line.rfind(b'"Input Metrics":')) > 0 and (read := _INPUT_BYTES.match(line, metrics)):
         event["Task Metrics"] = {"Input Metrics": {"Bytes Read": int(read[1])}}
     return event

@@ -13,16 +13,19 @@ from runcast.formats.spark.events import is_event
 from runcast.formats.spark.profile import build_profile, why_incomplete
 from runcast.formats.timelines import busy_spans, busy_time, peak
 
-_UNFINISHED = "The Spark log has no end event: the application is running, was killed, or the file is cut short."
+_UNFINISHED = (
+    "The Spark log has no end event: the application is still running or was killed, or the file is cut short."
+)
+_ESTIMATED = "Databricks logs no end, so the runtime is estimated: it lasts to the end of the last job."
 # A job that starts up for a minute is common. One that also waits for most of its time is a session.
 _IDLE_SHARE, _IDLE_S = 0.5, 60
 
 
 def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
-    if file.name.endswith(".inprogress"):
-        raise NoRuns(_UNFINISHED)
     application = Application.read(file)
     if not (start := application.start):
+        if application.is_cut_short:
+            raise NoRuns(_UNFINISHED, "Import it once the application has ended.")
         raise NoRuns(
             "The Spark log has no start event, so it is a later part of a rolled log.", "Send its whole folder."
         )
@@ -31,24 +34,52 @@ def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
     )
     if job.id and (attempt := str(start.get("App Attempt ID"))).isdecimal():
         job.id, job.attempt = f"{job.id}_{attempt}", (job.id, int(attempt))
+    job.program, job.settings = application.program, application.kept or None
+    if is_estimated := _has_ended_silently(application):
+        application.end = {"Timestamp": application.last_job_ended_ms}
     job.unusable = _why_unusable(application)
     if application.end and not job.unusable:
         job.runtime_s = (application.end["Timestamp"] - start["Timestamp"]) / 1000
         job.finished_at = from_epoch_ms(application.end["Timestamp"])
-        measure(application, job)
+        if failure := application.outcome.failure:
+            job.status, job.failure = "failed", failure
+            _measure_failed(application, job, start["Timestamp"], application.end["Timestamp"])
+        else:
+            measure(application, job)
+        if is_estimated:
+            job.warnings = [_ESTIMATED, *job.warnings]
     yield job
+
+
+def _has_ended_silently(application: Application) -> bool:
+    """Databricks takes a cluster down without ending its application."""
+    if application.end or not application.is_databricks or application.is_cut_short:
+        return False
+    return application.last_job_ended_ms > 0 and None not in application.results.values()
 
 
 def _why_unusable(application: Application) -> str | None:
     if application.end is None:
         return _UNFINISHED
-    if application.end.get("ExitCode") or set(application.results.values()) - {"JobSucceeded", None}:
-        return "The Spark application failed, or one of its jobs did."
+    if application.outcome.failure:
+        return None
     if not application.results:
         return "The Spark application ran no job, or its log was compacted."
-    if application.results[max(application.results)] is None:
-        return "The Spark application was stopped while a job was running."
+    if application.outcome.interrupted:
+        return "The Spark application was stopped while a job was running, or a job that it needed was cancelled."
     return None
+
+
+def _measure_failed(application: Application, job: LoggedJob, start_ms: float, end_ms: float) -> None:
+    """Its input is what it read before it failed."""
+    spans_ms = [busy_spans(*tasks.times_ms()) for tasks in application.tasks.values() if tasks]
+    if not spans_ms:
+        # From when the cluster was up.
+        came_ms = sorted(min(each.added_ms, end_ms) for each in application.executors.values())
+        spans_ms = [(np.array([came_ms[len(came_ms) // 2] if came_ms else start_ms]), np.array([end_ms]))]
+    job.facts |= describe_cluster(application, *np.hstack(spans_ms)).facts
+    if application.input_bytes > 0:
+        job.facts["input"] = float(application.input_bytes)
 
 
 def measure(application: Application, job: LoggedJob) -> None:
@@ -63,8 +94,8 @@ def measure(application: Application, job: LoggedJob) -> None:
     if why := why_incomplete(application):
         job.warnings = [f"{why}, so the run has no profile and no input size."]
         return
-    if bytes_read := sum(tasks.bytes_read for tasks in application.tasks.values()):
-        job.facts["input"] = float(bytes_read)
+    if application.input_bytes > 0:
+        job.facts["input"] = float(application.input_bytes)
     idle_s = round(max(job.runtime_s - busy_time(starts_ms, ends_ms) / 1000, 0), 3)
     job.profile = build_profile(application, cluster.slots or max(peak(*np.hstack(times_ms)), 1), idle_s)
     if job.profile is None:
@@ -82,8 +113,8 @@ SPARK = LogFormat(
     {
         "executors": Fact("nodes", "executors, weighted by time if their number changed"),
         "cores": Fact("cores", "cores per node"),
-        "memory_gb": Fact("memory", "spark.executor.memory per node, in GB"),
-        "input": Fact("size", "bytes read"),
+        "memory_gb": Fact("memory", "the executors' memory per node, in GB"),
+        "input": Fact("size", "bytes read", unit="bytes"),
         "hosts": Fact("nodes", "hosts that ran executors", "never"),
         "user": Fact("category", "who ran it", "never"),
     },

@@ -49,6 +49,21 @@ _RESULT_NOUNS = _RESULT_QUALIFIERS | frozenset(
         "score result error errors rss status"
     )
 )
+# What an engine counts while it runs. A title with one of these is a result if it also has an amount, or is all of it.
+_METERED_WORDS = frozenset(
+    _keys(
+        "shuffle shuffled spill spills spilled gc output written write writes failed killed retried retries skew "
+        "idle wait waited evicted util faults swapped"
+    )
+)
+_AMOUNT_WORDS = frozenset(
+    _keys(
+        "bytes size records rows pct percent percentage ratio count total read write tasks stages disk memory mem cpu"
+    )
+)
+_TUNING_WORDS = frozenset(
+    _keys("partitions buffer threshold threads compress compression codec enabled format block batch allowed mapreduce")
+)
 _SETTING_WORDS = frozenset(_keys("timeout limit interval window period delay step requested budget zone"))
 _ROWS_TO_TELL_AN_ID = 20
 
@@ -65,18 +80,21 @@ def why_no_dimension(title: Title, cells: Sequence[Cell], keys: frozenset[str]) 
         return "a note"
     if looks_like_moment(first) or title.words[-1] in ("date", "timestamp") or title.key in (*FINISH, *START):
         return "a date"
-    if _is_result(title, keys):
+    if _is_result(title, keys, is_number):
         return "a result of the run"
     is_name = first[0].isalpha() and guess_roles([{title.name: "label"}])[title.name] == "category"
     may_be_id = title.words[-1] == "id" or (is_name and len(cells) >= _ROWS_TO_TELL_AN_ID)
     return "an id" if title.key in RUN_FIELDS["id"] or (may_be_id and len(set(cells)) == len(cells) > 1) else None
 
 
-def _is_result(title: Title, keys: frozenset[str]) -> bool:
+def _is_result(title: Title, keys: frozenset[str], is_number: bool) -> bool:
     # `Mmax` is a statistic beside `Mavg`, while `max_iterations` is a setting.
     statistic = re.fullmatch("(.*)(avg|max|min)", title.full_key)
     if title.name in RESERVED_NAMES or (statistic and f"{statistic[1]}avg" in keys):
         return True
     is_time = title.unit in SECONDS and title.unit not in ("m", "d", "h", "min")
     sounds_so = is_time or title.words[0] in _RESULT_QUALIFIERS or title.words[-1] in _RESULT_NOUNS
-    return sounds_so and not set(title.words) & _SETTING_WORDS
+    words = set(title.words)
+    has_amount = title.unit or "%" in title.text or words & _AMOUNT_WORDS or words <= _METERED_WORDS
+    is_metered = is_number and words & _METERED_WORDS and has_amount and not words & {"input", *_TUNING_WORDS}
+    return bool(sounds_so or is_metered) and not words & _SETTING_WORDS

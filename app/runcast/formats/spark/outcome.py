@@ -1,0 +1,116 @@
+"""How an application ended, judged by its jobs and queries. Messages are read for their kind and then dropped."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from runcast.common.failures import FailureKind, kind_of_failure, names_lack_of_memory
+
+_ABORTED = "aborted due to stage failure"
+_CANCELLED = re.compile(r"cancel|shut ?down|killed via|interrupted", re.IGNORECASE)
+_REPLANNED = re.compile(r"adaptive query|replanned|no longer (needed|required)", re.IGNORECASE)
+# Of a JVM that ran out of memory, and of one that the kernel killed.
+_MEMORY_EXIT_CODES = (52, 137)
+
+Event = dict[str, Any]
+
+
+@dataclass(slots=True)
+class _Job:
+    query: str | None = None
+    # Its place among the ends of jobs and queries, as old logs have no times.
+    ended: float = math.inf
+    succeeded: bool = False
+    replanned: bool = False
+    # None if it was cancelled.
+    failure: FailureKind | None = None
+    aborted: bool = False
+
+
+@dataclass(slots=True)
+class _Query:
+    ended: float
+    # None before Spark 3.4, which does not say.
+    succeeded: bool | None
+    failure: FailureKind | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # By job: "JobSucceeded", also if it was not needed; "JobFailed"; or None if the log lacks its end.
+    results: dict[int, str | None]
+    failure: FailureKind | None
+    # Whether work that was needed was cancelled, or is still running.
+    interrupted: bool
+
+
+@dataclass
+class Endings:
+    _jobs: dict[int, _Job] = field(default_factory=dict)
+    _queries: dict[str, _Query] = field(default_factory=dict)
+    _count: int = 0
+    _lost_executor_for_memory: bool = False
+
+    def job_started(self, event: Event) -> None:
+        query = (event.get("Properties") or {}).get("spark.sql.execution.id")
+        self._jobs[event["Job ID"]] = _Job(None if query is None else str(query))
+
+    def job_ended(self, event: Event, is_late: bool) -> None:
+        if is_late and event["Job ID"] not in self._jobs:
+            return
+        job, result = self._jobs.setdefault(event["Job ID"], _Job()), event["Job Result"]
+        job.ended = self._count = self._count + 1
+        job.succeeded = result["Result"] == "JobSucceeded"
+        if not job.succeeded:
+            message = str((result.get("Exception") or {}).get("Message"))
+            job.aborted, job.failure = _ABORTED in message, _failure(message)
+            job.replanned = not job.aborted and bool(_REPLANNED.search(message))
+
+    def query_ended(self, event: Event) -> None:
+        self._count += 1
+        error = event.get("errorMessage")
+        succeeded = None if error is None else not error
+        self._queries[str(event["executionId"])] = _Query(self._count, succeeded, _failure(error) if error else None)
+
+    def executor_removed(self, event: Event) -> None:
+        self._lost_executor_for_memory |= names_lack_of_memory(str(event.get("Removed Reason")))
+
+    def outcome(self, exit_code: int | None) -> Outcome:
+        done = {number: job for number, job in self._jobs.items() if job.succeeded}
+        last_done = max(done, default=-1)
+        last_success = {job.query: job.ended for job in sorted(done.values(), key=lambda job: job.ended)}
+        results: dict[int, str | None] = {}
+        failures, interrupted = [], False
+        for number, job in self._jobs.items():
+            query = self._queries.get(job.query or "")
+            if job.succeeded or job.replanned or (query and _did_without(query, job, last_success.get(job.query, 0))):
+                results[number] = "JobSucceeded"
+            elif job.query is None and not job.failure and number < last_done:
+                # The application went on to other work.
+                results[number] = "JobSucceeded" if job.ended < math.inf else None
+            else:
+                results[number] = "JobFailed" if job.ended < math.inf else None
+                failures.append(job.failure or (query.failure if query else None))
+                interrupted = True
+        return Outcome(results, self._cause(list(filter(None, failures)), exit_code), interrupted)
+
+    def _cause(self, failures: list[FailureKind], exit_code: int | None) -> FailureKind | None:
+        lost_for_memory = self._lost_executor_for_memory and "node_failure" in failures
+        if "out_of_memory" in failures or exit_code in _MEMORY_EXIT_CODES or lost_for_memory:
+            return "out_of_memory"
+        return failures[0] if failures else "error" if exit_code else None
+
+
+def _did_without(query: _Query, job: _Job, last_success: float) -> bool:
+    """Whether the query got its result without this job of its own, in whatever words the job was ended."""
+    if query.succeeded is False:
+        return False
+    if job.ended > query.ended:
+        return True
+    return not job.aborted and (query.succeeded or last_success > job.ended)
+
+
+def _failure(message: str) -> FailureKind | None:
+    is_cancellation = _ABORTED not in message and _CANCELLED.search(message.partition("\n")[0])
+    return None if is_cancellation else kind_of_failure(message)
