@@ -28,7 +28,7 @@ SAMPLES = [
 
 def test_a_folder_counts_what_it_leaves_out(imported):
     files = {"logs/good": finished_log(), "logs/download.zip": zipped({"app-2": finished_log(app_id="app-2")})}
-    files |= {"logs/cut.gz": gzip.compress(finished_log())[:-9], "logs/README": "Hello", "logs/.good.crc": "crc"}
+    files |= {"logs/cut.gz": gzip.compress(finished_log())[:-90], "logs/README": "Hello", "logs/.good.crc": "crc"}
     result = imported(zipped(files))
     assert {run.id for run in result.runs} == {"app-1", "app-2"}
     assert [entry.examples for entry in result.answer.left_out] == [["logs/README"], ["logs/cut.gz"]]

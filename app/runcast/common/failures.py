@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 # Lack of time is not among them, as it has a status of its own.
-FailureKind = Literal["out_of_memory", "node_failure", "error"]
+FailureKind = Literal["out_of_memory", "node_failure", "cancelled", "error"]
 
 # As the JVM, Spark, Slurm, YARN, Kubernetes, Python and C put it.
 _OUT_OF_MEMORY = re.compile(
@@ -29,4 +29,4 @@ def kind_of_failure(message: str) -> FailureKind:
 
 def counts_against_cluster(status: str, failure_reason: str | None) -> bool:
     """Whether a run may have lacked memory or time. One that was posted without a kind of failure may have."""
-    return status == "timed_out" or (status == "failed" and failure_reason not in ("node_failure", "error"))
+    return status == "timed_out" or (status == "failed" and failure_reason not in ("node_failure", "cancelled", "error"))

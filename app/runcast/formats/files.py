@@ -22,6 +22,10 @@ _HEAD_BYTES = 8192
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
+class UnpacksTooFar(TooLarge):
+    pass
+
+
 class Allowance:
     """How much an upload may unpack to."""
 
@@ -34,7 +38,7 @@ class Allowance:
 
     def check(self, size: int) -> None:
         if size > self._left:
-            raise TooLarge(
+            raise UnpacksTooFar(
                 f"The file unpacks past the limit of {MAX_GROWTH} times its size, or {GREATEST_ALLOWANCE // MB:,} MB. "
                 "Send it unpacked, or in parts."
             )

@@ -108,7 +108,7 @@ def _printed_jobs(text: str) -> Iterator[LoggedJob]:
 
 def _tell_apart(job: LoggedJob, mark: object) -> None:
     if job.id and job.id.endswith(_FIXED_ID_ENDING):
-        job.id, job.former_id = f"{job.id}@{mark}", job.id
+        job.id, job.former_ids = f"{job.id}@{mark}", [job.id]
 
 
 FLINK = LogFormat(_recognises, _read, {"parallelism": Fact("cores", "the greatest parallelism of any vertex")})

@@ -32,13 +32,15 @@ class LoggedJob:
     # The application's id, and which try this was.
     attempt: tuple[str, int] | None = None
     file: str = ""
-    # The id under which an earlier reader stored it, if that was another.
-    former_id: str | None = None
+    # Other ids under which it may have been stored.
+    former_ids: Sequence[str] = ()
+    # False if the log has no end event, so that it may yet go on.
+    ended: bool = True
     failure: FailureKind | None = None
-    # What tells unrelated programs of one name apart, as a digest.
-    program: str | None = None
+    # What tells unrelated programs of one name apart. It has users' words, so only a digest is stored.
+    program: str = ""
     # The engine's settings that the user asked to keep.
-    settings: dict[str, str] | None = None
+    settings: dict[str, str] = field(default_factory=dict)
 
     @property
     def place(self) -> str:

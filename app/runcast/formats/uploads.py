@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from runcast.common.errors import Invalid, TooLarge, quote
+from runcast.common.errors import Invalid, RuncastError, TooLarge, quote
 from runcast.formats.archives import is_tar, is_zip, members
-from runcast.formats.files import File
+from runcast.formats.files import File, UnpacksTooFar
 from runcast.formats.flink import FLINK
 from runcast.formats.hadoop import HADOOP
 from runcast.formats.hyperfine import HYPERFINE
@@ -90,6 +90,11 @@ class _Upload:
     def _read_log(self, file: File, name: str) -> list[LoggedJob]:
         try:
             jobs = list(islice(LOG_FORMATS[name].read(file, self._remarks), MAX_ROWS + 1))
+        except RuncastError as error:
+            # One bad log among many is left out. A limit on the whole upload still refuses it.
+            if not file.name or isinstance(error, NoRuns | UnpacksTooFar):
+                raise
+            raise NoRuns(error.detail) from None
         except _MALFORMED as error:
             raise NoRuns(
                 f"The file starts as the format {name!r} does, but is damaged or incomplete.",

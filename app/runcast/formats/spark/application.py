@@ -62,6 +62,7 @@ class Application:
     start: Event | None = None
     end: Event | None = None
     is_databricks: bool = False
+    scheduled_name: str | None = None
     is_cut_short: bool = False
     is_configured: bool = False
     last_job_ended_ms: float = 0
@@ -83,7 +84,7 @@ class Application:
 
     @classmethod
     def read(cls, file: File) -> "Application":
-        application, others = cls(getattr(file.options, "keep", ())), 0
+        application, others = cls(file.options.keep), 0
         with file.open() as stream:
             for name, event in read_events(stream, _HANDLERS.keys() | USAGE_HANDLERS.keys()):
                 if name == b"SparkListenerTaskEnd":
@@ -108,9 +109,8 @@ class Application:
         return sum(tasks.bytes_read for tasks in self.tasks.values()) - self._cache_reads.bytes_read
 
     @property
-    def program(self) -> str | None:
-        words = {self._entry_point} if self._entry_point else self._call_sites
-        return program.digest(words) if words else None
+    def program(self) -> str:
+        return self._entry_point or "\n".join(sorted(self._call_sites))
 
     def _cut(self, _: Event) -> None:
         self.is_cut_short = True
@@ -139,6 +139,7 @@ class Application:
         self.settings |= {name: str(properties[name]).strip() for name in _SETTINGS if name in properties}
         self.kept |= {name: str(properties[name])[:_MAX_KEPT_CHARACTERS] for name in self.keep if name in properties}
         self.is_configured |= bool(properties)
+        self.scheduled_name = program.scheduled_name(properties)
         self._entry_point = program.entry_point(properties, dict(event.get("System Properties") or {}))
 
     def _resource_profile_added(self, event: Event) -> None:

@@ -16,6 +16,7 @@ from runcast.formats.timelines import busy_spans, busy_time, peak
 _UNFINISHED = (
     "The Spark log has no end event: the application is still running or was killed, or the file is cut short."
 )
+_CUT_SHORT = "The Spark log is cut short: the application is still running, or the copy is incomplete."
 _ESTIMATED = "Databricks logs no end, so the runtime is estimated: it lasts to the end of the last job."
 # A job that starts up for a minute is common. One that also waits for most of its time is a session.
 _IDLE_SHARE, _IDLE_S = 0.5, 60
@@ -25,7 +26,7 @@ def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
     application = Application.read(file)
     if not (start := application.start):
         if application.is_cut_short:
-            raise NoRuns(_UNFINISHED, "Import it once the application has ended.")
+            raise NoRuns(_CUT_SHORT, "Import it once the application has ended.")
         raise NoRuns(
             "The Spark log has no start event, so it is a later part of a rolled log.", "Send its whole folder."
         )
@@ -34,7 +35,10 @@ def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
     )
     if job.id and (attempt := str(start.get("App Attempt ID"))).isdecimal():
         job.id, job.attempt = f"{job.id}_{attempt}", (job.id, int(attempt))
-    job.program, job.settings = application.program, application.kept or None
+    if application.scheduled_name and start["App Name"] == "Databricks Shell":
+        job.facts["name"] = application.scheduled_name
+    job.program, job.settings = application.program, application.kept
+    job.ended = application.end is not None
     if is_estimated := _has_ended_silently(application):
         application.end = {"Timestamp": application.last_job_ended_ms}
     job.unusable = _why_unusable(application)
@@ -60,13 +64,13 @@ def _has_ended_silently(application: Application) -> bool:
 
 def _why_unusable(application: Application) -> str | None:
     if application.end is None:
-        return _UNFINISHED
+        return _CUT_SHORT if application.is_cut_short else _UNFINISHED
     if application.outcome.failure:
         return None
     if not application.results:
         return "The Spark application ran no job, or its log was compacted."
     if application.outcome.interrupted:
-        return "The Spark application was stopped while a job was running, or a job that it needed was cancelled."
+        return "The Spark application was stopped while a job was running."
     return None
 
 

@@ -41,7 +41,7 @@ class Outcome:
     # By job: "JobSucceeded", also if it was not needed; "JobFailed"; or None if the log lacks its end.
     results: dict[int, str | None]
     failure: FailureKind | None
-    # Whether work that was needed was cancelled, or is still running.
+    # Whether work that was needed has no end.
     interrupted: bool
 
 
@@ -81,7 +81,7 @@ class Endings:
         last_done = max(done, default=-1)
         last_success = {job.query: job.ended for job in sorted(done.values(), key=lambda job: job.ended)}
         results: dict[int, str | None] = {}
-        failures, interrupted = [], False
+        failures: list[FailureKind | None] = []
         for number, job in self._jobs.items():
             query = self._queries.get(job.query or "")
             if job.succeeded or job.replanned or (query and _did_without(query, job, last_success.get(job.query, 0))):
@@ -91,15 +91,19 @@ class Endings:
                 results[number] = "JobSucceeded" if job.ended < math.inf else None
             else:
                 results[number] = "JobFailed" if job.ended < math.inf else None
-                failures.append(job.failure or (query.failure if query else None))
-                interrupted = True
-        return Outcome(results, self._cause(list(filter(None, failures)), exit_code), interrupted)
+                cancelled: FailureKind | None = "cancelled" if job.ended < math.inf else None
+                failures.append(job.failure or (query.failure if query else None) or cancelled)
+        return Outcome(results, self._cause(list(filter(None, failures)), exit_code), None in failures)
 
     def _cause(self, failures: list[FailureKind], exit_code: int | None) -> FailureKind | None:
         lost_for_memory = self._lost_executor_for_memory and "node_failure" in failures
         if "out_of_memory" in failures or exit_code in _MEMORY_EXIT_CODES or lost_for_memory:
             return "out_of_memory"
-        return failures[0] if failures else "error" if exit_code else None
+        # One failure cancels the jobs beside it.
+        causes: list[FailureKind] = [kind for kind in failures if kind != "cancelled"]
+        if exit_code:
+            causes.append("error")
+        return next(iter(causes or failures), None)
 
 
 def _did_without(query: _Query, job: _Job, last_success: float) -> bool:

@@ -1,13 +1,13 @@
 """What tells unrelated programs apart when they share a default name, such as "pyspark-shell"."""
 
-import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 _MAIN_CLASS = re.compile(r"--class (?!org\.apache\.spark\.(?:repl|deploy)\.)(\S+)")
 _SCRIPT = re.compile(r"(?<![^\s/])([\w.-]+\.(?:py|R))(?!\S)")
 _LIBRARIES = re.compile(r"--(py-files|files|conf) \S+")
 _DATABRICKS_JOB = re.compile(r"job-\d+(?=-run-)")
+_RUN_NAME = re.compile(r'"key": ?"RunName", ?"value": ?"([^"]{1,200})"')
 
 
 def entry_point(properties: Mapping[str, object], system: Mapping[str, object]) -> str | None:
@@ -22,8 +22,12 @@ def entry_point(properties: Mapping[str, object], system: Mapping[str, object]) 
 def call_site(stage_name: str) -> str:
     """Without its folder and its line, which change while the program stays."""
     operation, _, place = stage_name[:1000].partition(" at ")
-    return f"{operation} {place.rpartition('/')[2].partition(':')[0]}"
+    source = place.rpartition("/")[2].partition(":")[0]
+    # A file of the user's says enough. In a shell, or from Python's SQL, only the operation says anything.
+    return operation if source.endswith((".java", ">")) else source or operation
 
 
-def digest(words: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(sorted(words)).encode()).hexdigest()[:8]
+def scheduled_name(properties: Mapping[str, object]) -> str | None:
+    """Databricks calls every application "Databricks Shell", and has the job's name among the cluster's tags."""
+    found = _RUN_NAME.search(str(properties.get("spark.databricks.clusterUsageTags.clusterAllTags")))
+    return found[1] if found else None
