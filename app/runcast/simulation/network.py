@@ -6,7 +6,7 @@ import numpy as np
 
 from runcast.common.arrays import Floats, Ints
 from runcast.simulation.job import SimulatedJob
-from runcast.simulation.slots import NO_TASK, serve
+from runcast.simulation.slots import NO_TASK, serve, serve_by_row
 
 # A slot that a row does not have is busy for ever. Finite, since NO_TASK is added to it.
 _NEVER = 1e300
@@ -21,6 +21,20 @@ class Served(NamedTuple):
     ends: Floats
 
 
+class Conditions(NamedTuple):
+    """How a job runs differently on each cluster size. Arrays are (cluster sizes, stages)."""
+
+    # The stage's work is divided among this many tasks.
+    task_counts: Ints
+    stretch: Floats
+    # Added to the first task on each slot.
+    warm_up_s: Floats
+    # From the end of its parents to its queueing.
+    delay_s: Floats
+    # (cluster sizes, most slots): when each slot is first free.
+    slots_ready_s: Floats
+
+
 class Network:
     """Runs every replication on every cluster size side by side, as one row each, a whole stage at a step.
 
@@ -31,13 +45,24 @@ class Network:
     and whoever finishes takes the next number. A row stops when no number is left.
     """
 
-    def __init__(self, job: SimulatedJob, slots: Ints, users: int, durations_s: Floats, think_s: Floats) -> None:
+    def __init__(
+        self,
+        job: SimulatedJob,
+        slots: Ints,
+        users: int,
+        durations_s: Floats,
+        think_s: Floats,
+        conditions: Conditions | None = None,
+    ) -> None:
         replications, self._jobs = think_s.shape
         rows = len(slots) * replications
         self._job, self._users, self._durations_s, self._think_s = job, users, durations_s, think_s
         self._replication = np.arange(rows) % replications
-        usable = np.minimum(slots, users * job.tasks).repeat(replications)
-        self._free_at = np.where(np.arange(usable.max()) < usable[:, None], 0.0, _NEVER)
+        self._serve = serve if replications > 1 else serve_by_row
+        self._conditions = conditions and Conditions._make(each.repeat(replications, axis=0) for each in conditions)
+        self._usable = (slots if conditions else np.minimum(slots, users * job.tasks)).repeat(replications)
+        ready_at = self._conditions.slots_ready_s if self._conditions else 0.0
+        self._free_at = np.where(np.arange(self._usable.max()) < self._usable[:, None], ready_at, _NEVER)
         self._child_counts = np.array([len(children) for children in job.children])
         self._finished = np.zeros(rows, dtype=np.intp)
         self._response_s = np.empty((rows, self._jobs - users + 1))
@@ -61,7 +86,7 @@ class Network:
         rows, seats, stages = self._heads_of_queues()
         free_at = np.maximum(self._free_at[rows], self._queued_at[seats, stages, None])
         jobs = self._number[seats]
-        ends = serve(free_at, self._tasks_of(rows, jobs, stages))
+        ends = self._serve(free_at, self._tasks_of(rows, jobs, stages))
         self._free_at[rows] = free_at
         self._join(seats, stages, ends.max(axis=1))
         return Served(rows, jobs, stages, ends)
@@ -76,11 +101,17 @@ class Network:
         return rows[alike], rows[alike] * self._users + users, stages
 
     def _tasks_of(self, rows: Ints, jobs: Ints, stages: Ints) -> Floats:
-        counts = self._job.task_counts[stages]
+        profiled, conditions = self._job.task_counts[stages], self._conditions
+        counts = conditions.task_counts[rows, stages] if conditions else profiled
         firsts = (self._replication[rows] * self._jobs + jobs) * self._durations_s.shape[2]
         offsets = np.arange(counts.max())
-        positions = (firsts + self._job.first_tasks[stages])[:, None] + offsets
-        durations_s: Floats = self._durations_s.take(positions, mode="clip")
+        picked = offsets % profiled[:, None] if (counts > profiled).any() else offsets
+        durations_s: Floats = self._durations_s.take(
+            (firsts + self._job.first_tasks[stages])[:, None] + picked, mode="clip"
+        )
+        if conditions:
+            durations_s *= (conditions.stretch[rows, stages] * profiled / counts)[:, None]
+            durations_s += conditions.warm_up_s[rows, stages, None] * (offsets < self._usable[rows, None])
         durations_s[offsets >= counts[:, None]] = NO_TASK
         return durations_s
 
@@ -97,6 +128,8 @@ class Network:
         children = seats.repeat(counts), np.concatenate([self._job.children[stage] for stage in stages.tolist()])
         self._parents_left[children] = left = self._parents_left[children] - 1
         self._parents_end_at[children] = latest = np.maximum(self._parents_end_at[children], ends_at.repeat(counts))
+        if self._conditions:
+            latest += self._conditions.delay_s[children[0] // self._users, children[1]]
         self._queued_at[children] = np.where(left, np.inf, latest)
 
     def _finish(self, seats: Ints) -> None:
@@ -114,4 +147,5 @@ class Network:
         self._number[seats], self._submitted_at[seats] = numbers, submitted_at
         self._stages_left[seats], self._parents_left[seats] = self._job.stages, self._job.parent_counts
         self._parents_end_at[seats] = 0.0
-        self._queued_at[seats] = np.where(self._job.parent_counts, np.inf, submitted_at[:, None] + self._job.overhead_s)
+        delay_s = self._conditions.delay_s[seats // self._users] if self._conditions else self._job.overhead_s
+        self._queued_at[seats] = np.where(self._job.parent_counts, np.inf, submitted_at[:, None] + delay_s)

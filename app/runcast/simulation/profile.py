@@ -60,6 +60,14 @@ class Stage(Input):
     max_s: Duration | None = Field(default=None, description="The longest task; `mean_s` unless set.")
     observed: Observed | None = None
 
+    @property
+    def work_s(self) -> float:
+        return self.tasks * (sum(self.durations_s) / len(self.durations_s) if self.durations_s else self.mean_s or 0)
+
+    @property
+    def longest_s(self) -> float:
+        return max(self.durations_s) if self.durations_s else self.max_s or self.mean_s or 0
+
     @model_validator(mode="after")
     def _has_one_source_of_durations(self) -> Self:
         if self.durations_s is not None:

@@ -3,6 +3,8 @@
 Every array has a row per replication. Rows never affect each other.
 """
 
+from heapq import heapreplace
+
 import numpy as np
 
 from runcast.common.arrays import Floats
@@ -25,6 +27,18 @@ def serve(free_at: Floats, durations_s: Floats) -> Floats:
         free_at.sort()
         ends.append(_serve_in_waves(free_at[:, : queued.shape[1]], queued))
     return np.concatenate(ends, axis=1)
+
+
+def serve_by_row(free_at: Floats, durations_s: Floats) -> Floats:
+    """As `serve`, a task at a time. Quicker where rows are few, or differ widely in their numbers of slots."""
+    free_at.sort()
+    counts = (durations_s != NO_TASK).sum(axis=1).tolist()
+    starts = np.zeros(durations_s.shape)
+    for row, count in enumerate(counts):
+        heap = free_at[row, :count].tolist()
+        starts[row, :count] = [heapreplace(heap, heap[0] + each) for each in durations_s[row, :count].tolist()]
+        free_at[row, : len(heap)] = heap
+    return starts + durations_s
 
 
 def _serve_in_waves(free_at: Floats, durations_s: Floats) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from runcast.formats.spark.application import Application, StageKey
+from runcast.formats.spark.observations import Observer
 from runcast.formats.spark.tasks import Tasks
 from runcast.formats.timelines import in_launch_order_s
 from runcast.simulation.profile import MAX_LINKS, MAX_STAGES, MAX_TASKS, Profile, Stage
@@ -29,7 +30,9 @@ def build_profile(application: Application, slots: float, overhead_s: float) -> 
     if counts.sum() > MAX_TASKS or np.count_nonzero(counts) > MAX_STAGES:
         return None
     least_summarised = counts[counts.cumsum() > MAX_DURATIONS].min(initial=MAX_TASKS + 1)
-    stages, links = [], 0
+    if not counts.any():
+        return None
+    stages, links, observer = [], 0, Observer(application, slots)
     # A stage without a successful task is left out, and passes on what it came after.
     standing_for: dict[StageKey, set[StageKey]] = {}
     for key, stage in application.stages.items():
@@ -39,8 +42,16 @@ def build_profile(application: Application, slots: float, overhead_s: float) -> 
             return None
         if tasks:
             durations = _durations(tasks, len(tasks) >= least_summarised)
-            stages.append(Stage(name=_name(key), tasks=len(tasks), after=list(map(_name, sorted(after))), **durations))
-    return Profile(slots=slots, overhead_s=overhead_s, stages=stages) if stages else None
+            names, observed = list(map(_name, sorted(after))), observer.stage(key, after)
+            stages.append(Stage(name=_name(key), tasks=len(tasks), after=names, observed=observed, **durations))
+    return Profile(
+        slots=slots,
+        overhead_s=overhead_s,
+        stages=stages,
+        runtime_s=observer.runtime_s,
+        executors=observer.executors,
+        cached_bytes=observer.cached_bytes(),
+    )
 
 
 def _durations(tasks: Tasks, summarised: bool) -> dict[str, Any]:

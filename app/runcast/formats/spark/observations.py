@@ -1,0 +1,91 @@
+"""What a Spark log adds to a profile's task durations: the driver's gaps, the executors and their memory."""
+
+import re
+from statistics import median
+
+import numpy as np
+
+from runcast.formats.spark.application import Application, StageKey
+from runcast.formats.timelines import busy_spans, peak
+from runcast.simulation.profile import MAX_EXECUTORS, Executors, Observed
+
+_PARTITION_SETTINGS = ("spark.sql.shuffle.partitions", "spark.default.parallelism")
+_DEFAULT_SQL_PARTITIONS = 200
+# A cluster that was there for less of the time than this did not really have its size.
+_LEAST_PRESENCE = 0.8
+
+
+class Observer:
+    def __init__(self, application: Application, slots: float) -> None:
+        self._application, self._usage = application, application.usage
+        spans = {key: busy_spans(*tasks.times_ms()) for key, tasks in application.tasks.items() if tasks}
+        self._spans_ms = {key: (float(starts[0]), float(ends[-1])) for key, (starts, ends) in spans.items()}
+        starts, ends = busy_spans(*np.hstack(list(spans.values())))
+        self._start_ms = min((application.start or {}).get("Timestamp", np.inf), starts[0])
+        self._ends_of_idling_ms = set(starts.tolist())
+        self._end_ms = max((application.end or {}).get("Timestamp", 0), ends[-1])
+        self.runtime_s = self._since_start_s(self._end_ms)
+        self.executors = self._executors(slots)
+
+    def stage(self, key: StageKey, after: set[StageKey]) -> Observed:
+        usage, (start_ms, end_ms) = self._usage.stages[key], self._spans_ms[key]
+        ready_ms = max((self._spans_ms[parent][1] for parent in after), default=self._start_ms)
+        # Once submitted, a stage that waits while other tasks run is waiting for slots, not for the driver.
+        queued_ms = start_ms if start_ms in self._ends_of_idling_ms else min(usage.submitted_ms or ready_ms, start_ms)
+        shuffle_read_bytes = round(usage.total("shuffle_read_bytes"))
+        return Observed(
+            start_s=self._since_start_s(start_ms),
+            end_s=self._since_start_s(end_ms),
+            delay_s=max(queued_ms - ready_ms, 0) / 1000,
+            deserialize_s=median(usage.deserialize_ms or [0]) / 1000,
+            gc_s=round(usage.total("gc_ms")) / 1000,
+            shuffle_read_bytes=shuffle_read_bytes,
+            spilled_bytes=round(usage.total("spilled_bytes")),
+            peak_memory_bytes=usage.peak_memory_bytes,
+            follows_cluster=shuffle_read_bytes > 0 and self._follows_cluster(key, after),
+        )
+
+    def cached_bytes(self) -> float | None:
+        read = {key: tasks.bytes_read for key, tasks in self._application.tasks.items()}
+        return self._usage.cached_bytes(read) or None
+
+    def _follows_cluster(self, key: StageKey, after: set[StageKey]) -> bool:
+        """It has a partition for each executor or each slot, and nothing else explains their number."""
+        if not (executors := self.executors) or executors.dynamic:
+            return False
+        application, size = self._application, len(executors.starts_s)
+        count = len(application.tasks[key])
+        explained = {_DEFAULT_SQL_PARTITIONS, *(len(application.tasks[parent]) for parent in after)}
+        is_set = str(count) in map(application.settings.get, _PARTITION_SETTINGS)
+        return count in (size, size * executors.slots_each) and count not in explained and not is_set
+
+    def _executors(self, slots: float) -> Executors | None:
+        known, storage = self._application.executors, self._usage.storage_bytes
+        names = [name for name in known if name != "driver"] or list(known)
+        if not names:
+            return None
+        lives = np.array([(known[name].added_ms, known[name].removed_ms) for name in names], float)
+        added, removed = lives.clip(self._start_ms, self._end_ms).T
+        most = min(max(int(peak(added, removed)), 1), MAX_EXECUTORS)
+        settings = self._application.settings
+        cpus = float(settings.get("spark.task.cpus", 1))
+        slots_each = float(np.mean([max(known[name].cores // cpus, 1) for name in names]))
+        is_dynamic = settings.get("spark.dynamicAllocation.enabled", "").lower() == "true"
+        sizes = [storage[name] for name in names if name in storage]
+        return Executors(
+            slots_each=slots_each,
+            starts_s=[self._since_start_s(each) for each in np.sort(added)[:most].tolist()],
+            dynamic=is_dynamic or slots < _LEAST_PRESENCE * most * slots_each,
+            held_s=round(float(np.maximum(removed - added, 0).sum())) / 1000,
+            storage_bytes=median(sizes) if sizes else _storage_bytes(settings.get("spark.executor.memory", "")),
+            peak_heap_bytes=self._usage.peak_heap_bytes or None,
+        )
+
+    def _since_start_s(self, time_ms: float) -> float:
+        return float(time_ms - self._start_ms) / 1000
+
+
+def _storage_bytes(executor_memory: str) -> float | None:
+    """By Spark's defaults: 60% of the heap, less 300 MB."""
+    size = re.fullmatch(r"(\d+)([mg]?)b?", executor_memory.lower())
+    return 0.6 * max(int(size[1]) * (1024 if size[2] == "g" else 1) - 300, 1) * 2**20 if size else None

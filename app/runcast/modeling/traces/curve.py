@@ -1,0 +1,96 @@
+"""One trace's runtime over cluster sizes, made to agree with its own run."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from runcast.common.arrays import Floats
+from runcast.simulation.profile import Profile
+from runcast.simulation.replay import PLAIN, Effects, Replay, profiled_slots
+from runcast.simulation.simulator import MAX_SLOTS, effort
+
+SHORTEST_S = 1e-6
+# Sizes simulated for each doubling near the profiled one, by the most effort that each allows.
+_STEPS = ((1000, 8), (150_000, 3), (math.inf, 1.5))
+_NEAR, _FAR = (-3, 2), (-5, 4)
+# A stage with this share of the work is simulated on both sides of the sizes at which it loses one of its last waves.
+_HEAVY, _WAVES = 0.25, 4
+
+
+@dataclass(frozen=True)
+class TraceCurve:
+    """Arrays have an entry for each size simulated."""
+
+    # Log slots over those profiled.
+    log_ratios: Floats
+    runtimes_s: Floats
+    # The log of how much longer it takes if tasks take what they took, as a fixed cluster.
+    plain_excess: Floats
+    driver_s: float
+    # All task time over the profiled slots.
+    even_s: float
+    critical_path_s: float
+    # The log of how far the replay was from its own run.
+    mismatch: float
+
+    @classmethod
+    def of(cls, profile: Profile, runtime_s: float | None, effects: Effects) -> "TraceCurve":
+        own, slots = profiled_slots(profile), _ladder(profile)
+        log_ratios, replay = np.log(np.array(slots) / own), Replay(profile, effects)
+        runtimes_s, excess = np.maximum(replay.runtimes_s(slots), SHORTEST_S), np.zeros(len(slots))
+        if replay.has_effects:
+            kept = sorted({*range(0, len(slots), 3), int(np.abs(log_ratios).argmin()), len(slots) - 1})
+            plain_s = np.maximum(Replay(profile, PLAIN).runtimes_s([slots[at] for at in kept]), SHORTEST_S)
+            excess = np.interp(log_ratios, log_ratios[kept], np.log(plain_s / runtimes_s[kept]))
+        following = (stage for stage in profile.stages if stage.observed and stage.observed.follows_cluster)
+        path_s = runtimes_s[-1] * math.exp(excess[-1]) - sum(stage.longest_s for stage in following)
+        excess -= np.interp(0, log_ratios, excess)
+        even_s = sum(stage.work_s for stage in profile.stages) / own
+        curve = cls(log_ratios, runtimes_s, excess, profile.overhead_s, even_s, path_s, 0.0)
+        is_dynamic = bool(profile.executors and profile.executors.dynamic)
+        return curve._calibrated(profile.runtime_s or runtime_s or curve.own_s, is_dynamic)
+
+    @property
+    def own_s(self) -> float:
+        return float(self.at(np.zeros(1))[0])
+
+    def at(self, log_ratios: Floats) -> Floats:
+        """Below the smallest size, the runtime is all work."""
+        below = np.maximum(self.log_ratios[0] - log_ratios, 0)
+        within_s = np.exp(np.interp(log_ratios, self.log_ratios, np.log(self.runtimes_s)))
+        runtimes_s: Floats = within_s + self.even_s * math.exp(-self.log_ratios[0]) * np.expm1(below)
+        return runtimes_s
+
+    def _calibrated(self, measured_s: float, is_dynamic: bool) -> "TraceCurve":
+        log_ratios, runtimes_s, excess = self.log_ratios, self.runtimes_s, self.plain_excess
+        if is_dynamic and measured_s < self.own_s:
+            # Executors that come and go with the load do as much as a larger fixed cluster.
+            falling = np.log(np.minimum.accumulate(runtimes_s))
+            shift = max(float(np.interp(-max(math.log(measured_s), falling[-1] + 0.01), -falling, log_ratios)), 0)
+            runtimes_s = self.at(log_ratios + shift)
+            excess = excess + np.log(self.runtimes_s / runtimes_s)
+        own_s = math.exp(np.interp(0, log_ratios, np.log(runtimes_s))) if log_ratios[0] <= 0 else self.own_s
+        driver_s = min(self.driver_s, 0.999 * min(measured_s, own_s, float(runtimes_s.min())))
+        factor = (measured_s - driver_s) / (own_s - driver_s)
+        path_s = driver_s + max(self.critical_path_s - driver_s, 0) * min(factor, 1)
+        runtimes_s = np.maximum(driver_s + (runtimes_s - driver_s) * factor, path_s)
+        mismatch = abs(math.log(measured_s / own_s))
+        return TraceCurve(log_ratios, runtimes_s, excess, driver_s, self.even_s * factor, path_s, mismatch)
+
+
+def _ladder(profile: Profile) -> list[int]:
+    """Whole executors, closest together near the profiled size."""
+    own, executors = profiled_slots(profile), profile.executors
+    each = round(executors.slots_each) if executors and len(executors.starts_s) > 1 else 1
+    count, steps = own / each, next(steps for most, steps in _STEPS if effort(profile, 1) <= most)
+    powers = np.arange(round(_NEAR[0] * steps), round(_NEAR[1] * steps) + 1) / steps
+    sizes = {*(count * 2 ** np.append(powers, _FAR)).round().tolist(), math.floor(count), math.ceil(count)}
+    works_s = [stage.work_s for stage in profile.stages]
+    by_count: dict[int, float] = {}
+    for stage, work_s in zip(profile.stages, works_s, strict=True):
+        by_count[stage.tasks] = by_count.get(stage.tasks, 0) + work_s
+    for tasks in (tasks for tasks, work_s in by_count.items() if work_s >= _HEAVY * sum(works_s)):
+        edges = (math.ceil(tasks / waves / each) for waves in range(1, _WAVES + 1))
+        sizes.update(size for edge in edges if edge <= count * 2 ** _NEAR[1] for size in (edge - 1, edge))
+    return sorted({min(max(int(size), 1) * each, MAX_SLOTS) for size in sizes})

@@ -1,0 +1,66 @@
+"""The memory that a job was seen to need, and the clusters on which that is a risk."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from runcast.common.arrays import Floats, Mask
+from runcast.modeling.points import Points
+
+MemoryRisk = Literal["cache_overflow", "more_spill"]
+
+# Blocks are not spread evenly, and tasks need some of the same memory.
+USABLE_FOR_CACHE = 0.9
+# Tasks can evict cached blocks down to this share of an executor's memory, by Spark's default.
+_PROTECTED = 0.5
+_NOTICEABLY_LESS = 0.95
+
+
+@dataclass(frozen=True)
+class Footprint:
+    # Nodes, cores and memory per node, and input size of the profiled run.
+    resources: tuple[float, float, float, float]
+    # Its cached data over its executors' memory for cache and tasks.
+    cache_fill: float = 0.0
+    spills: bool = False
+    # Over the profiled cluster's: the most total memory that was traced, and the least memory a core that was run.
+    most_memory: float = 1.0
+    least_memory_per_core: float = 1.0
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Footprint":
+        return cls(**{**document, "resources": tuple(document["resources"])})
+
+    @property
+    def can_be_at_risk(self) -> bool:
+        return self.spills or self.cache_fill > 0
+
+    def relative(self, points: Points) -> Floats:
+        """(4, n) resources over the profiled ones. What is unknown is taken to be the same."""
+        ratios: Floats = points.resources.T / np.array(self.resources)[:, None]
+        ratios[np.isnan(ratios)] = 1
+        return ratios
+
+    def flags(self, points: Points) -> dict[MemoryRisk, Mask]:
+        nodes, cores, memory, size = self.relative(points)
+        flags: dict[MemoryRisk, Mask] = {}
+        if self.cache_fill:
+            fill = self.cache_fill * size / (nodes * memory)
+            is_smaller = nodes * memory < self.most_memory * (1 - 1e-9)
+            # Where the cache never fitted, the measured runtime already has the cost of that in it.
+            did_fit = self.cache_fill <= self.most_memory * USABLE_FOR_CACHE
+            flags["cache_overflow"] = (fill > USABLE_FOR_CACHE) & (is_smaller | did_fit)
+        if self.spills:
+            left = 1 - np.minimum(self.cache_fill * size / (nodes * memory), _PROTECTED)
+            today = 1 - np.minimum(self.cache_fill * size, _PROTECTED)
+            flags["more_spill"] = memory / cores * left < _NOTICEABLY_LESS * self.least_memory_per_core * today
+        return flags
+
+    def risks(self, points: Points) -> list[list[MemoryRisk]]:
+        flags = {risk: flagged.tolist() for risk, flagged in self.flags(points).items()} if self.can_be_at_risk else {}
+        return [[risk for risk, flagged in flags.items() if flagged[at]] for at in range(len(points))]

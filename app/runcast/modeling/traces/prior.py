@@ -1,0 +1,70 @@
+"""The replayed curve as a table, with how far it may be off. Answering from it simulates nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from runcast.common.arrays import Floats
+from runcast.modeling.points import Points
+from runcast.modeling.traces.footprint import Footprint
+
+# The table's columns: log seconds; the shares of that time which are the driver's, evenly divided work and the
+# critical path; extra doubt upwards; then the features.
+LOG_RUNTIME, DRIVER, WORK, PATH, ABOVE, FEATURES = range(6)
+# Standard deviations in log runtime: of the same slots on executors of another shape, for each unit of log cores,
+_SHAPE_DOUBT = 0.12
+# and upwards, past a memory cliff. Runs whose cache overflowed took from 2 to 14 times as long.
+_CLIFF_DOUBT = {"cache_overflow": 1.2, "more_spill": 0.3}
+
+
+@dataclass(frozen=True)
+class TracePrior:
+    footprint: Footprint
+    # Log total cores over the profiled ones, rising, for each row of the table.
+    log_ratios: Floats
+    table: Floats
+    # Task counts grow with this power of the input, and task times with the rest.
+    count_growth: float
+
+    def at(self, points: Points) -> tuple[Floats, Floats, Floats]:
+        """The mean log runtime (n,), features (n, k) whose weights are standard normal, and extra doubt upwards."""
+        nodes, cores, _, size = np.log(self.footprint.relative(points))
+        place = np.interp(nodes + cores, self.log_ratios, self._row_numbers)
+        row = place.astype(np.intp)
+        rows = self.table[row] + self._steps[row] * (place - row)[:, None]
+        mean, above = rows[:, LOG_RUNTIME], rows[:, ABOVE]
+        if size.any():
+            # More tasks add their work evenly, and longer tasks stretch everything but the driver's time.
+            driver = rows[:, DRIVER]
+            tasks = np.maximum(1 + np.expm1(self.count_growth * size) * rows[:, WORK], rows[:, PATH]) - driver
+            mean = mean + np.log(driver + np.exp((1 - self.count_growth) * size) * np.maximum(tasks, 1e-9))
+        if self.footprint.can_be_at_risk:
+            for risk, flagged in self.footprint.flags(points).items():
+                above = np.maximum(above, _CLIFF_DOUBT[risk] * flagged)
+        # The table's last column is left empty for this.
+        rows[:, -1] = _SHAPE_DOUBT * cores
+        return mean, rows[:, FEATURES:], above
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "footprint": self.footprint.to_json(),
+            "log_ratios": self.log_ratios.tolist(),
+            "table": self.table.tolist(),
+            "count_growth": self.count_growth,
+        }
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "TracePrior":
+        arrays = np.array(document["log_ratios"]), np.array(document["table"])
+        return cls(Footprint.from_json(document["footprint"]), *arrays, document["count_growth"])
+
+    @cached_property
+    def _row_numbers(self) -> Floats:
+        return np.arange(len(self.table), dtype=np.float64)
+
+    @cached_property
+    def _steps(self) -> Floats:
+        return np.diff(self.table, axis=0, append=self.table[-1:])

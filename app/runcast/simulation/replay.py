@@ -1,0 +1,133 @@
+"""One profiled run, replayed on other cluster sizes with what changes between them."""
+
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from runcast.common.arrays import Floats, Ints
+from runcast.simulation.durations import Durations
+from runcast.simulation.job import SimulatedJob
+from runcast.simulation.network import Conditions, Network
+from runcast.simulation.profile import Observed, Profile, Stage
+from runcast.simulation.simulator import effort
+
+_UNOBSERVED = Observed(start_s=0, end_s=0)
+_MOST_REPLICATIONS, _REPLICATED_EFFORT = 8, 4000
+# Wider clusters are simulated apart, since every row of a network is as wide as its widest.
+_WIDE = 1024
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What makes a task's time depend on the cluster. docs/benchmarks/spark.md has what each is worth."""
+
+    # Past this, a slower first wave is put down to larger partitions.
+    most_warm_up_s: float = 8
+    # A stage of one wave has no later tasks to compare with.
+    warm_up_per_deserialize: float = 3
+    # Or this share of a task, if it is also its executor's first.
+    cold_share: float = 0.6
+    # Warm-up grows with this power of the executors.
+    warm_up_growth: float = 0.3
+    # Tasks that read a shuffle, and those that spill, slow down with these powers of how many run at once.
+    shuffle_contention: float = 0.1
+    spill_contention: float = 0.3
+    partitions_follow: bool = True
+
+
+PLAIN = Effects(0, 0, 0, 0, 0, 0, False)
+
+
+class Replay:
+    def __init__(self, profile: Profile, effects: Effects) -> None:
+        self._effects, self._executors = effects, profile.executors
+        self.slots = profiled_slots(profile)
+        observed = [stage.observed or _UNOBSERVED for stage in profile.stages]
+        job, wave = SimulatedJob.of(profile), max(round(self.slots), 1)
+        self._warm_up_s = np.array([_warm_up_s(stage, wave, effects) for stage in profile.stages])
+        warmed = [_warmed(each, wave, cold_s) for each, cold_s in zip(job.durations, self._warm_up_s, strict=True)]
+        self._job = replace(job, durations=warmed)
+        self._contention = np.array([_contention(each, effects) for each in observed])
+        self._follows = np.array([each.follows_cluster and effects.partitions_follow for each in observed])
+        self._delay_s = np.array([each.delay_s for each in observed])
+        self._rest_s = profile.overhead_s
+        if profile.runtime_s is not None and all(stage.observed for stage in profile.stages):
+            self._rest_s = max(profile.runtime_s - max(each.end_s for each in observed), 0)
+        replications = min(_MOST_REPLICATIONS, _REPLICATED_EFFORT // effort(profile, 1)) if job.is_random else 1
+        self._durations_s = self._job.draw(max(replications, 1), 1, np.random.default_rng(0))
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self._warm_up_s.any() or self._contention.any() or self._follows.any())
+
+    def runtimes_s(self, slots: list[int]) -> Floats:
+        """`slots` are in rising order."""
+        thinks_s = np.zeros((len(self._durations_s), 1))
+        groups = (np.array(list(group)) for _, group in groupby(slots, key=lambda count: count > _WIDE))
+        ends_s = [
+            Network(self._job, group, 1, self._durations_s, thinks_s, self._conditions(group)).run() for group in groups
+        ]
+        runtimes_s: Floats = np.concatenate(ends_s).reshape(len(slots), -1).mean(axis=1) + self._rest_s
+        return runtimes_s
+
+    def _conditions(self, slots: Ints) -> Conditions:
+        effects, profiled, ratio = self._effects, self._job.task_counts, slots[:, None] / self.slots
+        counts = np.where(self._follows, np.maximum((profiled * ratio).round(), 1), profiled).astype(np.intp)
+        crowding = np.minimum(counts, slots[:, None]) / np.minimum(profiled, self.slots)
+        return Conditions(
+            counts,
+            crowding**self._contention,
+            self._warm_up_s * ratio**effects.warm_up_growth,
+            np.broadcast_to(self._delay_s, counts.shape),
+            self._slots_ready_s(slots),
+        )
+
+    def _slots_ready_s(self, slots: Ints) -> Floats:
+        """Executors come at the same pace on any size. Those that came on demand are taken to be there when needed."""
+        if not self._executors or self._executors.dynamic:
+            return np.zeros((len(slots), slots.max()))
+        starts_s = np.sort(self._executors.starts_s)
+        ready_s: Floats = starts_s.take(np.arange(slots.max()) * len(starts_s) // slots[:, None], mode="clip")
+        return ready_s
+
+
+def profiled_slots(profile: Profile) -> float:
+    """`Profile.slots` is less than a fixed cluster's size by the time its executors took to come."""
+    executors = profile.executors
+    return executors.slots_each * len(executors.starts_s) if executors and not executors.dynamic else profile.slots
+
+
+def _contention(observed: Observed, effects: Effects) -> float:
+    return (
+        effects.spill_contention
+        if observed.spilled_bytes
+        else effects.shuffle_contention * (observed.shuffle_read_bytes > 0)
+    )
+
+
+def _warm_up_s(stage: Stage, wave: int, effects: Effects) -> float:
+    """What a slot's first task in the stage spends on fetching code and broadcasts, and on compiling."""
+    if not stage.observed or not stage.durations_s or len(stage.durations_s) != stage.tasks:
+        return 0.0
+    first_s = _median(stage.durations_s[:wave])
+    if later_s := stage.durations_s[wave : 5 * wave]:
+        warm_up_s = first_s - _median(later_s)
+    else:
+        warm_up_s = effects.warm_up_per_deserialize * stage.observed.deserialize_s
+        if warm_up_s and not stage.after:
+            warm_up_s = max(warm_up_s, effects.cold_share * first_s)
+    return max(min(warm_up_s, effects.most_warm_up_s, 0.8 * first_s), 0.0)
+
+
+def _warmed(durations: Durations, wave: int, warm_up_s: float) -> Durations:
+    if not warm_up_s:
+        return durations
+    values_s = durations.values_s.copy()
+    values_s[:wave] = np.maximum(values_s[:wave] - warm_up_s, 0)
+    return replace(durations, values_s=values_s)
+
+
+def _median(values: list[float]) -> float:
+    ordered = sorted(values)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
