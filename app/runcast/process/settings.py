@@ -23,4 +23,5 @@ class Settings(BaseSettings):
     request_memory_mb: PositiveInt = 2048
     worker_timeout_s: PositiveFloat = 5
     auto_train_pause_s: PositiveFloat = 2
+    site_retention_days: PositiveFloat = 730
     log_level: Literal["debug", "info", "warning", "error"] = "info"
