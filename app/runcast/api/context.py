@@ -10,6 +10,7 @@ from runcast.process.sandbox import Sandbox
 from runcast.process.settings import Settings
 from runcast.services.paging import MAX_PAGE_SIZE, Paging
 from runcast.services.serving.model_cache import ModelCache, Served
+from runcast.services.sites.cache import RememberedSite, SiteCache
 from runcast.store.migrate import open_database
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ class Context:
         self.settings = settings
         self.db = open_database(settings.database_url)
         self.cache = ModelCache(self.db)
+        self.sites = SiteCache(self.db)
         limits = (settings.heavy_requests, settings.request_timeout_s, settings.request_memory_mb)
         self._sandbox = sandbox or Sandbox(*limits, warm_up="runcast.api.context:warm_up")
         # Heavy requests wait here, not in the threads that light ones need.
@@ -35,6 +37,9 @@ class Context:
     async def model(self, name: str, version: int | None = None, kind: str | None = None) -> Served:
         return self.cache.peek(name, version, kind) or await self.run(self.cache.model, name, version, kind)
 
+    async def site(self, name: str) -> RememberedSite:
+        return self.sites.peek(name) or await self.run(self.sites.refresh, name)
+
     async def catch_up(self) -> None:
         """Call after a change, so that whoever is told of it sees it in the next prediction."""
         await self.run(self.cache.catch_up)
@@ -42,6 +47,7 @@ class Context:
     def close(self) -> None:
         self._sandbox.close()
         self.cache.close()
+        self.sites.close()
         self.db.close()
 
 

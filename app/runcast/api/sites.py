@@ -1,0 +1,184 @@
+"""/v1/sites"""
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from runcast.api.access import Admin, Reader, Writer
+from runcast.api.bodies import HEAVY_BODY_BYTES, bulk_body, uploaded_file
+from runcast.api.context import Paged
+from runcast.api.imports import is_heavy
+from runcast.api.openapi import FILE_BODY, json_body
+from runcast.api.queries import read_options, split_query
+from runcast.api.responses import CSV_CONTENT, JsonResponse, csv_download, to_bytes
+from runcast.common.errors import RuncastError
+from runcast.common.validation import Input, Probability, parse_json, refusal
+from runcast.estimating.estimator import DEFAULT_LEVEL, Estimate
+from runcast.estimating.job import SiteJob
+from runcast.formats.options import ImportOptions
+from runcast.services.paging import Page
+from runcast.services.sites import catalogue, ingest, queries
+from runcast.services.sites.cache import RememberedSite
+from runcast.services.sites.catalogue import SiteInfo
+from runcast.services.sites.ingest import ImportedJobs, JobBatch, StoredJobs
+from runcast.services.sites.jobs import NewJob, Submission, as_site_job
+from runcast.services.sites.queries import JobFilter
+from runcast.services.sites.report import GroupBy, Usage, report
+
+router = APIRouter(prefix="/v1/sites", tags=["sites"])
+
+MAX_QUESTIONS = 10_000
+_ESTIMATE_ROUTE = "/v1/sites/{site}/estimate"
+_ESTIMATE_PATH = re.compile(_ESTIMATE_ROUTE.format(site="([^/]+)"))
+
+
+class SiteDeclaration(Input):
+    """A site has no settings."""
+
+
+class EstimateOptions(Input):
+    level: Probability = Field(DEFAULT_LEVEL, alias="_level")
+
+
+class Questions(Input):
+    jobs: Annotated[list[Submission], Field(max_length=MAX_QUESTIONS, fail_fast=True)]
+    level: Probability = DEFAULT_LEVEL
+
+
+class Estimates(BaseModel):
+    estimates: list[Estimate]
+
+
+_SUBMISSION, _QUESTIONS = TypeAdapter(Submission), TypeAdapter(Questions)
+_ASKED = _SUBMISSION.json_schema()["properties"] | EstimateOptions.model_json_schema()["properties"]
+_ESTIMATE_QUERY = {"parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in _ASKED.items()]}
+
+
+@router.get("")
+def list_sites(context: Reader, paging: Paged) -> Page[SiteInfo]:
+    return catalogue.list_sites(context.db, paging)
+
+
+@router.put("/{site}")
+def put_site(context: Writer, site: str, body: SiteDeclaration | None = None) -> SiteInfo:
+    """Creates a site, unless it exists."""
+    info = catalogue.put_site(context.db, site)
+    context.sites.catch_up(site)
+    return info
+
+
+@router.get("/{site}")
+def get_site(context: Reader, site: str) -> SiteInfo:
+    return catalogue.show_site(context.db, site)
+
+
+@router.delete("/{site}", status_code=204)
+def delete_site(context: Admin, site: str) -> None:
+    """Deletes it for good, with its jobs."""
+    catalogue.delete_site(context.db, site)
+    context.sites.catch_up(site)
+
+
+@router.post("/{site}/jobs", status_code=201, openapi_extra=json_body(NewJob | JobBatch))
+async def post_jobs(context: Writer, site: str, request: Request) -> StoredJobs:
+    """Stores one job or an array: all, or none. A later record of a job replaces it. An unknown site is created."""
+    body = await bulk_body(request)
+    arguments = (context.db, site, body, context.settings.site_retention_days)
+    stored = await context.run(ingest.post_jobs, *arguments, heavy=len(body) > HEAVY_BODY_BYTES)
+    await context.run(context.sites.catch_up, site)
+    return stored
+
+
+@router.post("/{site}/imports", status_code=201, openapi_extra=FILE_BODY)
+async def import_jobs(
+    context: Writer, site: str, request: Request, options: Annotated[ImportOptions, Query()]
+) -> ImportedJobs:
+    """Stores the jobs in the file whose bytes are the body: sacct's output, a Nextflow trace, SWF or a table."""
+    async with uploaded_file(request) as path:
+        arguments = (context.db, site, path, options, context.settings.site_retention_days)
+        imported = await context.run(ingest.import_jobs, *arguments, heavy=is_heavy(path))
+    await context.run(context.sites.catch_up, site)
+    return imported
+
+
+@router.get("/{site}/jobs", response_model=Page[NewJob], responses=CSV_CONTENT)
+def list_jobs(
+    context: Reader,
+    site: str,
+    paging: Paged,
+    only: Annotated[JobFilter, Depends()],
+    format: Literal["json", "csv"] = "json",
+) -> Response:
+    """In the order in which they were last changed. As CSV, all that match are exported, whatever the page."""
+    if format == "csv":
+        return csv_download(queries.export_jobs(context.db, site, only), site)
+    return JsonResponse(queries.list_jobs(context.db, site, paging, only))
+
+
+@router.get("/{site}/report", response_model=Page[Usage])
+def report_usage(
+    context: Reader, site: str, paging: Paged, by: Annotated[GroupBy, Query(alias="_by")] = "user"
+) -> Response:
+    """Requested against used time and memory, worst waste first. Each item also has its `group` under `_by`'s name."""
+    usage = report(context.db, site, by, paging)
+    return JsonResponse(Page([{by: item.group, **vars(item)} for item in usage.items], usage.next))
+
+
+@router.get("/{site}/estimate", response_model=Estimate, openapi_extra=_ESTIMATE_QUERY)
+async def estimate_one(context: Reader, site: str, request: Request) -> Response:
+    """The typical runtime and the limits for a job that is about to be submitted. Stores nothing."""
+    job, level = _read_query(request.scope["query_string"])
+    return JsonResponse((await context.site(site)).estimate([job], level)[0])
+
+
+@router.post("/{site}/estimate", response_model=Estimates, openapi_extra=json_body(Questions))
+async def estimate_many(context: Reader, site: str, request: Request) -> Response:
+    """Answers in the order asked."""
+    body = await bulk_body(request)
+    return JsonResponse(await context.run(_answer_many, await context.site(site), body))
+
+
+class EstimateShortcut:
+    """Answers a good GET estimate about a site in memory ahead of FastAPI's routing, as `PredictionShortcut` does."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = _answer_from_memory(scope) if scope.get("method") == "GET" else None
+        if answer is None:
+            return await self.app(scope, receive, send)
+        scope["route_path"] = _ESTIMATE_ROUTE
+        return await JsonResponse(answer)(scope, receive, send)
+
+
+def _answer_from_memory(scope: Scope) -> Any:
+    if (match := _ESTIMATE_PATH.fullmatch(scope["path"])) and (site := scope["app"].state.context.sites.peek(match[1])):
+        with suppress(RuncastError):
+            job, level = _read_query(scope["query_string"])
+            return site.estimate([job], level)[0]
+    return None
+
+
+def _read_query(query: bytes) -> tuple[SiteJob, float]:
+    fields, options = split_query(query)
+    try:
+        asked = _SUBMISSION.validate_python({name: value for name, value in fields.items() if value}, strict=False)
+    except ValidationError as error:
+        raise refusal(error.errors(include_url=False)) from None
+    return as_site_job(asked), _level(*options.items())
+
+
+@lru_cache(maxsize=256)
+def _level(*options: tuple[str, str]) -> float:
+    return read_options(EstimateOptions, dict(options)).level
+
+
+def _answer_many(site: RememberedSite, body: bytes) -> bytes:
+    asked = parse_json(_QUESTIONS, body)
+    return to_bytes({"estimates": site.estimate(list(map(as_site_job, asked.jobs)), asked.level)})

@@ -1,0 +1,135 @@
+"""Sites: a scheduler's jobs, and the limits estimated for new ones."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Literal, Unpack
+from urllib.parse import quote as percent_encode
+
+from runcast.client.feature import Answer
+from runcast.client.imports import ImportOptions, Imports, LeftOut, Source
+from runcast.client.transport import given
+from runcast.client.uploads import Progress
+from runcast.common.errors import Invalid, quote
+
+_PAGE = 10_000
+
+
+class Site(Answer):
+    name: str
+    jobs: int
+    in_flight: int
+    newest_job_at: datetime | None
+    newest_submitted_at: datetime | None
+    created_at: datetime
+
+
+class SiteJob(Answer):
+    id: str
+    status: str
+    user: str | None
+    name: str | None
+    queue: str | None
+    cores: float | None
+    nodes: int | None
+    gpus: float | None
+    input_bytes: int | None
+    requested_s: float | None
+    requested_memory_gb: float | None
+    applied_s: float | None
+    applied_memory_gb: float | None
+    submitted_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    runtime_s: float | None
+    peak_memory_gb: float | None
+
+
+class StoredJobs(Answer):
+    created: int
+    updated: int
+    duplicates: int
+    expired: int
+
+
+class ImportedJobs(StoredJobs):
+    left_out: list[LeftOut]
+    warnings: list[str]
+
+
+class Estimate(Answer):
+    runtime_s: float | None
+    time_limit_s: float | None
+    memory_limit_gb: float | None
+    level: float
+    basis: str
+
+
+class Usage(Answer):
+    group: str | None
+    jobs: int
+    timed_out: int
+    out_of_memory: int
+    requested_core_hours: float
+    used_core_hours: float
+    wasted_core_hours: float
+    requested_gb_hours: float
+    used_gb_hours: float
+    wasted_gb_hours: float
+
+
+class Sites(Imports):
+    def sites(self) -> list[Site]:
+        return list(map(Site, self.http.items("/v1/sites")))
+
+    def site(self, name: str) -> Site:
+        return Site(self.http.get(_path(name)))
+
+    def create_site(self, name: str) -> Site:
+        return Site(self.http.send("PUT", _path(name), {}, repeatable=True))
+
+    def delete_site(self, name: str) -> None:
+        self.http.send("DELETE", _path(name))
+
+    def record_jobs(self, site: str, jobs: Iterable[Mapping[str, Any]]) -> StoredJobs:
+        """Stores all of the jobs or none. Each is a mapping of the API's fields: `id`, `status`, `user` and so on."""
+        return StoredJobs(self.http.send("POST", _path(site, "jobs"), list(jobs), repeatable=True))
+
+    def import_jobs(
+        self, site: str, source: Source, *, progress: Progress | None = None, **options: Unpack[ImportOptions]
+    ) -> ImportedJobs:
+        """Stores the jobs in a file, a folder, a list of them or an open binary file."""
+        return ImportedJobs(self._upload(_path(site, "imports"), source, options, progress))
+
+    def jobs(
+        self, site: str, *, user: str | None = None, name: str | None = None, status: str | None = None
+    ) -> Iterator[SiteJob]:
+        """In the order in which they were last changed, fetched a page at a time."""
+        query = {"user": user, "name": name, "status": status, "limit": _PAGE}
+        return map(SiteJob, self.http.items(_path(site, "jobs"), query))
+
+    def export_jobs(self, site: str) -> bytes:
+        """Every job, as a CSV file that can be imported again."""
+        return bytes(self.http.get(_path(site, "jobs"), {"format": "csv"}))
+
+    def estimate(self, site: str, *, level: float | None = None, **job: Any) -> Estimate:
+        """For a job that is about to be submitted, from any of `user`, `name`, `cores`, `requested_s` and so on."""
+        query = {
+            name: each.astimezone().isoformat() if isinstance(each, datetime) else each for name, each in job.items()
+        }
+        return Estimate(self.http.get(_path(site, "estimate"), query | {"_level": level}))
+
+    def estimate_many(
+        self, site: str, jobs: Iterable[Mapping[str, Any]], *, level: float | None = None
+    ) -> list[Estimate]:
+        body = given({"jobs": list(jobs), "level": level})
+        return list(map(Estimate, self.http.send("POST", _path(site, "estimate"), body, repeatable=True)["estimates"]))
+
+    def site_report(self, site: str, by: Literal["user", "name", "queue"] = "user") -> list[Usage]:
+        """Requested against used time and memory, worst waste first."""
+        return list(map(Usage, self.http.items(_path(site, "report"), {"_by": by, "limit": _PAGE})))
+
+
+def _path(site: str, *rest: str) -> str:
+    if not site or "/" in site or site in (".", ".."):
+        raise Invalid(f"{quote(site)} cannot be a site's name.")
+    return "/".join(["/v1/sites", percent_encode(site), *rest])

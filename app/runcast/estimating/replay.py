@@ -1,0 +1,171 @@
+"""Replays a history in its own time, showing the estimator only what a scheduler knew when each job was submitted."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from heapq import heappop, heappush
+from itertools import count, islice
+from math import inf
+
+import numpy as np
+
+from runcast.common.arrays import Floats
+from runcast.common.errors import Invalid
+from runcast.estimating.estimator import BATCH, DEFAULT_LEVEL, Estimate, estimate
+from runcast.estimating.history import Evidence, History, has_run
+from runcast.estimating.job import SiteJob
+from runcast.estimating.network import Network
+
+# Is told how many of how many jobs are done.
+Progress = Callable[[int, int], object]
+
+
+class Timeline:
+    """Yields the evidence on each job as it stood at its submission. The jobs have run, and are in that order."""
+
+    def __init__(self, jobs: Sequence[SiteJob]) -> None:
+        self._jobs = jobs
+        # How the job just yielded ends. It may be replaced before the next is taken.
+        self.outcome: SiteJob
+
+    def __iter__(self) -> Iterator[Evidence]:
+        endings: list[tuple[float, int, SiteJob]] = []
+        history, sequence = History(), count(1)
+        for position, job in enumerate(self._jobs):
+            now = _submission(job, position)
+            # Strictly before: within one tick of the clock, the order is unknown.
+            while endings and endings[0][0] < now:
+                at, _, ended = heappop(endings)
+                history.add(ended, at, next(sequence))
+            self.outcome = job
+            yield history.evidence(job, now)
+            history.add_in_flight(job, now)
+            heappush(endings, (self.outcome.happened_at or now, position, self.outcome))
+
+
+def replay(
+    jobs: Sequence[SiteJob],
+    level: float,
+    *,
+    enforce: bool = False,
+    shortest_limit_s: float = 0,
+    network: Network | None = None,
+) -> Iterator[Estimate]:
+    """With `enforce`, a job over a limit is cut off there, and the estimator never learns what it needed."""
+    timeline = Timeline(jobs)
+    questions = iter(timeline)
+    while batch := list(islice(questions, 1 if enforce else BATCH)):
+        for evidence, answer in zip(batch, estimate(batch, level, network), strict=True):
+            if answer.time_limit_s is not None and answer.time_limit_s < shortest_limit_s:
+                answer.time_limit_s = min(shortest_limit_s, evidence.job.requested_s or inf)
+            if enforce:
+                timeline.outcome = _under_limits(evidence.job, answer)
+            yield answer
+
+
+def _under_limits(job: SiteJob, answer: Estimate) -> SiteJob:
+    limit, memory, runtime = answer.time_limit_s, answer.memory_limit_gb, job.elapsed_s or 0
+    if limit and min(runtime, job.requested_s or inf) > limit:
+        ending = job.happened_at and job.happened_at - runtime + limit
+        job = replace(job, status="timed_out", applied_s=limit, runtime_s=limit, finished_at=ending)
+    if memory and min(job.peak_memory_gb or 0, job.requested_memory_gb or inf) > memory:
+        job = replace(job, status="out_of_memory", applied_memory_gb=memory, peak_memory_gb=memory)
+    return job
+
+
+def _submission(job: SiteJob, otherwise: float = 0) -> float:
+    if job.submitted_at is not None:
+        return job.submitted_at
+    ending = job.happened_at
+    return otherwise if ending is None else ending - (job.elapsed_s or 0)
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """What would have happened. A job reserves cores up to its time limit, and memory for as long as it runs."""
+
+    level: float
+    jobs: int
+    # In flight, or never started.
+    skipped: int
+    # The mean of min(estimate, truth) / max(estimate, truth).
+    accuracy: float
+    request_accuracy: float | None
+    killed: int
+    killed_share: float
+    killed_work_share: float
+    used_core_hours: float
+    # Of the jobs with a request.
+    requested_core_hours: float
+    reserved_core_hours: float
+    # Of the jobs with a request for memory and a measured peak.
+    memory_jobs: int
+    out_of_memory: int
+    out_of_memory_share: float
+    used_gb_hours: float
+    requested_gb_hours: float
+    reserved_gb_hours: float
+
+
+def backtest(
+    jobs: Sequence[SiteJob],
+    level: float = DEFAULT_LEVEL,
+    *,
+    enforce: bool = False,
+    shortest_limit_s: float = 0,
+    progress: Progress | None = None,
+) -> Backtest:
+    """Of records with one id and one time of submission, the last counts."""
+    latest = {(job.id, job.submitted_at): job for job in jobs}.values()
+    ran = sorted(filter(has_run, latest), key=_submission)
+    if not ran:
+        raise Invalid(
+            "No job in this history has run and ended, so there is nothing to replay. Export a longer period."
+        )
+    answers = np.empty((len(ran), 3))
+    for done, answer in enumerate(replay(ran, level, enforce=enforce, shortest_limit_s=shortest_limit_s), 1):
+        answers[done - 1] = answer.runtime_s or np.nan, answer.time_limit_s or inf, answer.memory_limit_gb or inf
+        if progress and (done % BATCH == 0 or done == len(ran)):
+            progress(done, len(ran))
+    return _summary(ran, answers, level, skipped=len(latest) - len(ran))
+
+
+def _summary(jobs: Sequence[SiteJob], answers: Floats, level: float, skipped: int) -> Backtest:
+    typical, limit, memory = answers.T
+    request, cores = _column(job.requested_s for job in jobs), _column(job.cores or 1 for job in jobs)
+    elapsed = _column(job.elapsed_s or 1 for job in jobs)
+    # Past its request, a job was only given the scheduler's grace, and would get that past any limit.
+    runtime = np.fmin(elapsed, request)
+    killed, work, asked = runtime > limit, cores * elapsed / 3600, request > 0
+
+    peak, memory_request = _column(j.peak_memory_gb for j in jobs), _column(j.requested_memory_gb for j in jobs)
+    sized = (peak > 0) & (memory_request > 0)
+    node_hours = (_column(job.nodes or 1 for job in jobs) * elapsed / 3600)[sized]
+    out_of_memory = int((np.minimum(peak, memory_request) > memory)[sized].sum())
+    return Backtest(
+        level=level,
+        jobs=len(jobs),
+        skipped=skipped,
+        accuracy=_accuracy(typical, runtime) or 0.0,
+        request_accuracy=_accuracy(request, runtime),
+        killed=int(killed.sum()),
+        killed_share=float(killed.mean()),
+        killed_work_share=float(work[killed].sum() / work.sum()),
+        used_core_hours=float(work.sum()),
+        requested_core_hours=float(cores[asked] @ request[asked] / 3600),
+        reserved_core_hours=float(cores[asked] @ limit[asked] / 3600),
+        memory_jobs=int(sized.sum()),
+        out_of_memory=out_of_memory,
+        out_of_memory_share=out_of_memory / max(1, int(sized.sum())),
+        used_gb_hours=float(node_hours @ peak[sized]),
+        requested_gb_hours=float(node_hours @ memory_request[sized]),
+        reserved_gb_hours=float(node_hours @ memory[sized]),
+    )
+
+
+def _column(values: Iterable[float | None]) -> Floats:
+    return np.array([value or np.nan for value in values])
+
+
+def _accuracy(estimates: Floats, truth: Floats) -> float | None:
+    ratios = (np.minimum(estimates, truth) / np.maximum(estimates, truth))[estimates > 0]
+    return float(ratios.mean()) if len(ratios) else None

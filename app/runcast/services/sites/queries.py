@@ -1,0 +1,68 @@
+"""A site's jobs, a page at a time or all as CSV."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from runcast.common.errors import Invalid
+from runcast.estimating.job import JOB_FIELDS, JobStatus
+from runcast.notation.csv_writing import Label, to_csv
+from runcast.services.paging import Page, Paging, page
+from runcast.services.sites.jobs import TIMES, as_moment
+from runcast.store.database import Database
+from runcast.store.sites import JOBS_OF_SITE, StoredJob, get_site
+
+_JOBS_PER_CHUNK = 2000
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    user: str | None = None
+    name: str | None = None
+    status: JobStatus | None = None
+
+    def conditions(self) -> list[sa.ColumnElement[bool]]:
+        given = {field: value for field, value in vars(self).items() if value is not None}
+        if "\0" in "".join(given.values()):
+            raise Invalid("No job's user or name has a NUL character. Remove it from the query.")
+        return [getattr(StoredJob, field) == value for field, value in given.items()]
+
+
+def list_jobs(db: Database, name: str, paging: Paging, only: JobFilter) -> Page[dict[str, Any]]:
+    """In the order in which they were last changed."""
+    with db.read() as session:
+        query = sa.select(StoredJob).where(StoredJob.site_id == get_site(session, name).id, *only.conditions())
+        return page(session, query, StoredJob.sequence, paging, _describe)
+
+
+def export_jobs(db: Database, name: str, only: JobFilter) -> Iterator[str]:
+    """Raises for an unknown site now, not once the answer has begun."""
+    with db.read() as session:
+        return _chunks(db, get_site(session, name).id, JOBS_OF_SITE.where(*only.conditions()))
+
+
+def _describe(job: StoredJob) -> dict[str, Any]:
+    return {name: as_moment(getattr(job, name)) if name in TIMES else getattr(job, name) for name in JOB_FIELDS}
+
+
+def _chunks(db: Database, site_id: int, query: sa.Select[Any]) -> Iterator[str]:
+    yield to_csv([JOB_FIELDS])
+    query, last = query.order_by(StoredJob.sequence).limit(_JOBS_PER_CHUNK), 0
+    while True:
+        # A transaction a chunk, so that a slow download holds no connection.
+        with db.read() as session:
+            rows = session.connection().execute(query.where(StoredJob.sequence > last), {"site": site_id}).all()
+        if not rows:
+            return
+        last = rows[-1].sequence
+        yield to_csv(map(_cell, JOB_FIELDS, row[2:]) for row in rows)
+
+
+def _cell(field: str, value: Any) -> object:
+    if field in TIMES:
+        return (moment := as_moment(value)) and moment.isoformat()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return Label(value) if isinstance(value, str) and not (value.isdecimal() and value[0] != "0") else value

@@ -1,0 +1,108 @@
+"""The tables of sites and their jobs, and finding a site."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from runcast.common.errors import Invalid, NotFound, quote
+from runcast.estimating.job import JOB_FIELDS, JobStatus
+from runcast.store.database import now
+from runcast.store.inserts import insert
+from runcast.store.tables import Base
+from runcast.store.workloads import check_name
+
+# A job's stage.
+IN_FLIGHT, RAN, NEVER_RAN = STAGES = (0, 1, 2)
+
+
+class Site(Base):
+    """Whoever changes a site's jobs locks this row first."""
+
+    __tablename__ = "sites"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime]
+    jobs: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    # That of the last job written. A replica catches up by reading the jobs after the one it has.
+    sequence: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    # Counted up when an ended job is changed or removed, after which a replica reads the site afresh.
+    generation: Mapped[int] = mapped_column(sa.BigInteger, default=0)
+    newest_at: Mapped[float | None]
+    newest_submitted_at: Mapped[float | None]
+
+
+class StoredJob(Base):
+    """A `SiteJob`. A changed job is written anew, under a later sequence. Schedulers reuse ids, so they may repeat."""
+
+    __tablename__ = "site_jobs"
+    __table_args__ = (
+        sa.Index("site_jobs_by_id", "site_id", "id"),
+        sa.Index("site_jobs_by_time", "site_id", "stage", "at", "sequence"),
+        sa.Index("site_jobs_by_user", "site_id", "stage", "user", "at", "sequence"),
+    )
+
+    # No foreign key, as for runs.
+    site_id: Mapped[int] = mapped_column(primary_key=True)
+    sequence: Mapped[int] = mapped_column(sa.BigInteger, primary_key=True)
+    # Its `happened_at` or, for a job without times, the site's time when it arrived.
+    at: Mapped[float]
+    stage: Mapped[int] = mapped_column(sa.SmallInteger)
+
+    id: Mapped[str]
+    status: Mapped[JobStatus] = mapped_column(sa.Text)
+    user: Mapped[str | None]
+    name: Mapped[str | None]
+    queue: Mapped[str | None]
+    cores: Mapped[float | None]
+    nodes: Mapped[int | None] = mapped_column(sa.BigInteger)
+    gpus: Mapped[float | None]
+    input_bytes: Mapped[int | None] = mapped_column(sa.BigInteger)
+    requested_s: Mapped[float | None]
+    requested_memory_gb: Mapped[float | None]
+    applied_s: Mapped[float | None]
+    applied_memory_gb: Mapped[float | None]
+    submitted_at: Mapped[float | None]
+    started_at: Mapped[float | None]
+    finished_at: Mapped[float | None]
+    runtime_s: Mapped[float | None]
+    peak_memory_gb: Mapped[float | None]
+
+
+# Rows of `at`, `sequence` and the arguments of `SiteJob`, for the parameter `site`.
+JOBS_OF_SITE = sa.select(StoredJob.at, StoredJob.sequence, *(getattr(StoredJob, name) for name in JOB_FIELDS)).where(
+    StoredJob.site_id == sa.bindparam("site")
+)
+_NAMED = sa.select(Site).where(Site.name == sa.bindparam("name"))
+_NAMED_AND_LOCKED = _NAMED.with_for_update(key_share=True)
+
+
+def check_site_name(name: str) -> None:
+    try:
+        check_name(name)
+    except Invalid as error:
+        raise Invalid(error.detail.replace("a workload's name", "a site's name")) from None
+
+
+def no_such_site(name: str) -> NotFound:
+    return NotFound(f"There is no site {quote(name)}. Import or post its jobs, or see `GET /v1/sites`.")
+
+
+def find_site(session: Session, name: str, lock: bool = False) -> Site | None:
+    check_site_name(name)
+    return session.scalar(_NAMED_AND_LOCKED if lock else _NAMED, {"name": name})
+
+
+def get_site(session: Session, name: str, lock: bool = False) -> Site:
+    if (site := find_site(session, name, lock)) is None:
+        raise no_such_site(name)
+    return site
+
+
+def ensure_site(session: Session, name: str) -> Site:
+    """Returns it locked, and creates it if need be."""
+    while (site := find_site(session, name, lock=True)) is None:
+        session.execute(insert(session, Site).values(name=name, created_at=now(session)).on_conflict_do_nothing())
+    return site

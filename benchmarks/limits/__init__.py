@@ -1,0 +1,1 @@
+"""What the benchmark of sites needs: real job histories, peers, and the training of the shipped weights."""
