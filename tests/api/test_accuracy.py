@@ -77,19 +77,15 @@ def test_without_a_new_model_it_stays_drifting(local_service):
     expect(local_service.client.post(f"{path}/runs", json=runs(10, factor=0.5, seed=2)), 201)
     later = accuracy_after(local_service, path, 20)
     assert later["drifting"]
-    assert later["drift"] == first["drift"]
+    assert later["drift"] == first["drift"] | {"factor": pytest.approx(0.5, rel=0.05)}
     assert later["bias"] == pytest.approx(1, abs=0.1)
 
 
-@pytest.mark.parametrize("source", ["imported", "backdated", "extrapolated"])
-def test_history_and_runs_outside_the_range_are_no_evidence_of_drift(local_service, source):
+@pytest.mark.parametrize("source", ["backdated", "extrapolated"])
+def test_late_backfill_and_runs_outside_the_range_are_no_evidence_of_drift(local_service, source):
     client, path = local_service.client, trained(local_service)
-    if source == "imported":
-        rows = "".join(f"{run['config']['vms']},{run['runtime_s']}\n" for run in runs(16, factor=2))
-        expect(client.post(f"{path}/imports", content=f"vms,runtime_s\n{rows}"), 201)
-    else:
-        fields = {"finished_at": "2020-01-01T00:00:00Z"} if source == "backdated" else {"nodes": (20, 24)}
-        expect(client.post(f"{path}/runs", json=runs(16, factor=2, **fields)), 201)
+    fields = {"finished_at": "2020-01-01T00:00:00Z"} if source == "backdated" else {"nodes": (20, 24)}
+    expect(client.post(f"{path}/runs", json=runs(16, factor=2, **fields)), 201)
     assert accuracy_after(local_service, path, 16)["drift"] is None
     local_service.train(path, "gp")
     assert predicted_s(local_service, path, 2) == pytest.approx(1800, rel=0.15)

@@ -56,7 +56,7 @@ def test_an_unseen_label_is_refused_unless_pooled_and_then_wider(ask):
     ("query", "named"),
     [
         *((f"vms={bad}", "vms") for bad in ("nan", "inf", "0", "-1", "", "x", "%ff", "1&vms=2")),
-        ("", "vms"),
+        ("_assume=false", "vms"),
         ("vms=1&gpus=1", "gpus"),
         *((f"vms=1&_level={bad}", "_level") for bad in ("0", "1", "nan")),
         ("vms=1&_levle=0.9", "_levle"),

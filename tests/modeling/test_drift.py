@@ -1,96 +1,87 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from runcast.modeling import kinds
 from runcast.modeling.dataset import Dataset, Run
 from runcast.modeling.dimensions import Dimensions
-from runcast.modeling.drift.comparison import Misses
 from runcast.modeling.drift.leveling import level
-from runcast.modeling.drift.shifts import likeliest_step, sustained_shift
-
-DIMENSIONS = Dimensions({"vms": "nodes", "input": "size"})
-NOISES = {
-    "normal": lambda rng, count: rng.normal(0, 0.1, count),
-    "heavy tails": lambda rng, count: 0.08 * rng.standard_t(3, count),
-    "one in ten straggles": lambda rng, count: rng.normal(0, 0.1, count) + 0.7 * (rng.random(count) < 0.1),
-}
+from runcast.modeling.drift.shifts import Shift, can_assess, find_shifts
+from runcast.modeling.drift.timeline import Timeline
+from tests.support.histories import ROLES, Nightly, typical_s
 
 
-def misses(log_ratios, doubt=0.3):
-    return Misses(log_ratios, np.full(len(log_ratios), 0.1), np.full(len(log_ratios), doubt))
+def shifts_in(dataset):
+    return find_shifts(Timeline.of(dataset))
 
 
-def fit_gp(dataset):
-    parameters = kinds.fit("gp", dataset, kinds.options_type("gp")(), 0).parameters
-    return kinds.load_model("gp", parameters, dataset.domain)
+def history(factors, **options):
+    dataset = Nightly(len(factors), **options).dataset()
+    return replace(dataset, runtimes_s=dataset.runtimes_s * factors)
 
 
-def history(factors, seed=0, own_sizes=False):
-    rng = np.random.default_rng(seed)
-    runs = []
-    for position, factor in enumerate(factors):
-        vms, size = float(rng.choice([2, 4, 8, 16])), rng.uniform(1, 4) if own_sizes else float(rng.choice([1, 2, 4]))
-        runs.append(
-            Run({"vms": vms, "input": size}, factor * 1000 * size / vms * rng.lognormal(0, 0.08), str(position))
-        )
-    return Dataset.of(DIMENSIONS, runs)
-
-
-def leveled(dataset, flagged=(), posted=True):
-    return level(dataset, np.full(len(dataset.run_ids), posted), flagged, fit_gp)
-
-
-def predicted_s(dataset):
-    return fit_gp(dataset).forecast(dataset.domain.encode([{"vms": 4.0, "input": 2.0}])).runtime_s[0]
-
-
-@pytest.mark.parametrize("noise", NOISES)
-def test_steady_runs_raise_an_alarm_in_at_most_one_stream_of_fifty(noise):
-    rng, alarms = np.random.default_rng(0), 0
-    for _ in range(100):
-        # The curve itself is off by as much as the model says it may be.
-        stream = misses(NOISES[noise](rng, 200) + rng.normal(0, 0.03))
-        alarms += any(sustained_shift(stream[:end]) for end in range(2, 201, 2))
-    assert alarms <= 2
-
-
-@pytest.mark.parametrize("factor", [0.5, 1.4, 2])
-def test_a_shift_is_flagged_within_twelve_runs(factor):
-    rng = np.random.default_rng(0)
-    streams = rng.normal(0, 0.1, (40, 112)) + np.log(factor) * (np.arange(112) >= 100)
-    shifts = [shift for stream in streams if (shift := sustained_shift(misses(stream)))]
-    assert len(shifts) >= 38
-    assert np.median([shift.start for shift in shifts]) == 100
-    assert np.median([shift.factor for shift in shifts]) == pytest.approx(factor, rel=0.03)
+@pytest.mark.parametrize("factor", [1.3, 1 / 1.3, 3])
+@pytest.mark.parametrize("growth", [0, 0.01])
+def test_a_step_is_reported_within_five_runs_and_measured_within_ten(factor, growth):
+    histories = [Nightly(70, 60, factor, growth).dataset(seed) for seed in range(10)]
+    assert sum(bool(shifts_in(each.before(65))) for each in histories) >= 9
+    for [shift] in map(shifts_in, histories):
+        assert (shift.position, shift.factor) == (pytest.approx(60, abs=2), pytest.approx(factor, rel=0.1))
 
 
 @pytest.mark.parametrize(
-    "log_ratios", [[0] * 20 + [2] * 7, [0] * 20 + [1] * 10 + [0] * 5], ids=["too short", "already over"]
+    "options", [{"growth": 0.01, "jitter": 0}, {"noise": 0.2}, {"slow_share": 0.15, "slow_by": (3, 3)}], ids=str
 )
-def test_a_bad_afternoon_is_no_drift(log_ratios):
-    assert sustained_shift(misses(np.array(log_ratios, dtype=float))) is None
+def test_a_steady_history_raises_no_alarm(options):
+    histories = [Nightly(100, **options).dataset(seed) for seed in range(10)]
+    assert not any(shifts_in(each.before(night)) for each in histories for night in (20, 40, 70, 100))
 
 
-@pytest.mark.parametrize("noise", NOISES)
-def test_a_steady_history_seldom_seems_to_have_a_step(noise):
-    rng = np.random.default_rng(0)
-    assert sum(likeliest_step(NOISES[noise](rng, 300)) is not None for _ in range(200)) <= 10
+@pytest.mark.parametrize("factors", [[1] * 40 + [2] * 4, [1] * 40 + [2] * 4 + [1] * 3, [1] * 40 + [1.05] * 40])
+def test_a_bad_week_and_a_slight_change_are_no_shift(factors):
+    assert shifts_in(history(factors)) == []
 
 
-@pytest.mark.parametrize("own_sizes", [False, True])
-def test_the_latest_third_twice_as_slow_prevails(own_sizes):
-    result = leveled(history([1] * 80 + [2] * 40, own_sizes=own_sizes))
-    assert [shift.start for shift in result.shifts] == [80]
-    assert predicted_s(result.dataset) == pytest.approx(1000, rel=0.1)
+def test_shifts_compound():
+    dataset = history([1] * 60 + [2] * 30 + [0.5] * 10, growth=0.005, executors=(4, 8))
+    shifts = shifts_in(dataset)
+    assert [shift.position for shift in shifts] == [60, 90]
+    assert [shift.factor for shift in shifts] == pytest.approx([2, 0.25], rel=0.1)
+    leveled = level(dataset, shifts)
+    truth_s = np.array([0.5 * typical_s(config["input"], config["executors"]) for config in leveled.configs])
+    assert leveled.medians_s == pytest.approx(truth_s, rel=0.25)
 
 
-def test_flagged_shifts_compound():
-    result = leveled(history([1] * 60 + [2] * 30 + [0.5] * 10), flagged=[60, 90])
-    assert [shift.factor for shift in result.shifts] == pytest.approx([2, 0.25], rel=0.1)
-    assert predicted_s(result.dataset) == pytest.approx(250, rel=0.1)
+def test_a_long_history_keeps_its_old_shift():
+    [shift] = shifts_in(history([1] * 5000 + [2] * 3000))
+    assert (shift.position, shift.factor) == (pytest.approx(5000, abs=10), pytest.approx(2, rel=0.02))
 
 
-def test_steady_imported_and_wrongly_flagged_histories_are_left_as_they_are():
-    steady, shifted = history([1] * 120), history([1] * 80 + [2] * 40)
-    assert leveled(steady, flagged=[100]).dataset is steady
-    assert leveled(shifted, posted=False).dataset is shifted
+def test_a_campaign_in_order_has_no_shift_however_odd_its_curve():
+    random = np.random.default_rng(0)
+    configs = [{"executors": float(n), "input": size} for n in (6, 8, 10, 12) for size in (250.0, 500.0, 750.0)]
+    typical = zip(configs, random.uniform(100, 900, len(configs)), strict=True)
+    runs = [Run(config, seconds * luck) for config, seconds in typical for luck in random.lognormal(0, 0.02, 20)]
+    assert shifts_in(Dataset.of(Dimensions(ROLES), runs)) == []
+
+
+def test_a_configuration_that_moved_by_its_own_factor_uses_its_new_runs():
+    runs = [Run({"executors": 8.0, "input": 1.0}, seconds) for seconds in [100] * 20 + [300] * 3]
+    assert level(Dataset.of(Dimensions(ROLES), runs), [Shift(20, 2.0)]).runtimes_s.tolist() == [300] * 3
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_history_is_searched_without_fault(seed):
+    random = np.random.default_rng(seed)
+    count, spread = random.choice([0, 1, 16, 60]), random.choice([0, 0.1, 5])
+    dimensions = Dimensions({"offset": "parameter", "mode": "category", "input": "size"})
+    configs = [
+        {"offset": float(random.integers(-1, 1)), "mode": "a", "input": random.lognormal(0, spread)}
+        for _ in range(count)
+    ]
+    runs = [Run(config, random.lognormal(0, spread), position=at) for at, config in enumerate(configs)]
+    killed = random.random(count) < random.choice([0, 0.5, 0.97])
+    ended, stopped = ([run for run in runs if killed[run.position] == wanted] for wanted in (False, True))
+    timeline = Timeline.of(Dataset.of(dimensions, ended, timed_out=stopped))
+    assert all(np.isfinite(shift.factor) for shift in find_shifts(timeline))
+    assert count > 1 or not can_assess(timeline)

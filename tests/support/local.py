@@ -22,7 +22,7 @@ from runcast.common.errors import RuncastError
 from runcast.process.sandbox import Crashed
 from runcast.process.settings import Settings
 from runcast.server import application
-from runcast.services.monitoring.accuracy import check_new_runs
+from runcast.services.monitoring.checks import check_new_runs
 from runcast.services.training.jobs import start_due_trainings
 from runcast.store.database import Database
 from runcast.store.tables import Training
@@ -50,7 +50,7 @@ class LocalService(Shortcuts):
         with ExitStack() as self._stack:
             self._keep_log()
             context = self._stack.enter_context(closing(Context(self._settings, _ThreadSandbox())))
-            self.db = context.db
+            self.db, self.catch_up = context.db, context.cache.catch_up
             self.url = self._serve(context)
             self.client = self._stack.enter_context(client_of(self.url))
             if self._worker:

@@ -40,6 +40,7 @@ class QueryOptions(Input):
     kind: str | None = Field(None, alias="_kind", description="That kind's newest version.")
     deadline_s: Seconds | None = Field(None, alias="_deadline_s", description="Adds `deadline_probability`.")
     unseen: Unseen = Field("refuse", alias="_unseen", description="`pool` answers for a label never seen.")
+    assume: bool = Field(True, alias="_assume", description="If false, only a default may stand in for a dimension.")
 
 
 class ModelChoice(BaseModel):
@@ -54,6 +55,7 @@ class Batch(Input, ModelChoice):
     level: Probability = DEFAULT_LEVEL
     deadline_s: Seconds | None = None
     unseen: Unseen = "refuse"
+    assume: bool = True
 
 
 class Interval(BaseModel):
@@ -65,6 +67,7 @@ class ModelLabel(BaseModel):
     version: int
     kind: str
     uncalibrated: bool = Field(False, description="Present if the model rests on a profile alone, with no run.")
+    widened: bool = Field(False, description="Present if the latest runs contradict the model and widen its answers.")
 
 
 class Prediction(BaseModel):
@@ -75,6 +78,7 @@ class Prediction(BaseModel):
     time_limit_s: float = Field(description="A run ends within this with probability `level`.")
     extrapolated: list[str] = Field(description="What lies outside the measured range.")
     model: ModelLabel
+    assumed: dict[str, int | float | str] = Field(description="The value used for each dimension that was not given.")
     deadline_probability: float | None = None
 
 
@@ -141,7 +145,7 @@ def _options(*pairs: tuple[str, str]) -> QueryOptions:
 
 
 def _answer(served: Served, config: dict[str, str], options: QueryOptions) -> bytes:
-    return predict(served, [config], options.level, options.deadline_s, options.unseen == "pool")[0]
+    return predict(served, [config], options.level, options.deadline_s, options.unseen == "pool", options.assume)[0]
 
 
 def _read_choice(body: bytes) -> ModelChoice:
@@ -151,7 +155,7 @@ def _read_choice(body: bytes) -> ModelChoice:
 def _answer_batch(served: Served, body: bytes) -> bytes:
     batch = parse_json(_BATCH, body)
     try:
-        answers = predict(served, batch.configs, batch.level, batch.deadline_s, batch.unseen == "pool")
+        answers = predict(served, batch.configs, batch.level, batch.deadline_s, batch.unseen == "pool", batch.assume)
     except Invalid as error:
         raise type(error)(f"configs[{error.members['position']}]: {error.detail}", **error.members) from None
     return b'{"predictions":[%b]}' % b",".join(answers)

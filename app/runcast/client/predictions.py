@@ -18,6 +18,7 @@ class ModelUsed(Answer):
     version: int
     kind: str
     uncalibrated: bool | None
+    widened: bool | None
 
 
 class Forecast(Answer):
@@ -34,6 +35,7 @@ class Forecast(Answer):
 class Prediction(Forecast):
     level: float
     model: ModelUsed
+    assumed: dict[str, Value]
 
 
 class Predictions(Feature):
@@ -48,11 +50,13 @@ class Predictions(Feature):
         _version: int | None = None,
         _kind: str | None = None,
         _unseen: str | None = None,
+        _assume: bool | None = None,
         **dimensions: Value,
     ) -> Prediction:
-        """The runtime of one configuration, given as keywords or as a mapping."""
+        """The runtime of one configuration, given as keywords or as a mapping. With none, of the next run."""
         query = {"_level": _level, "_deadline_s": _deadline_s, "_version": _version, "_kind": _kind, "_unseen": _unseen}
-        return Prediction(self.http.get(workload_path(workload, "predict"), merged(config, dimensions) | given(query)))
+        options = given(query | {"_assume": _assume})
+        return Prediction(self.http.get(workload_path(workload, "predict"), merged(config, dimensions) | options))
 
     def predict_many(
         self,
@@ -65,9 +69,12 @@ class Predictions(Feature):
         _version: int | None = None,
         _kind: str | None = None,
         _unseen: str | None = None,
+        _assume: bool | None = None,
     ) -> list[Prediction]:
         """In one request, and in the order asked."""
         body = {"level": _level, "deadline_s": _deadline_s, "version": _version, "kind": _kind, "unseen": _unseen}
         path = workload_path(workload, "predict")
-        answer = self.http.send("POST", path, {"configs": list(configs), **given(body)}, repeatable=True)
+        answer = self.http.send(
+            "POST", path, {"configs": list(configs), **given(body | {"assume": _assume})}, repeatable=True
+        )
         return list(map(Prediction, answer["predictions"]))

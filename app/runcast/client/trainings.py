@@ -27,6 +27,7 @@ class Training(Answer):
 class Scores(Answer):
     error: float | None
     coverage: float | None
+    method: Literal["hold_out", "backtest"] | None
 
 
 class ModelVersion(Answer):

@@ -34,7 +34,7 @@ def choose(records: Sequence[Record]) -> tuple[int, str]:
     if not rivals:
         return 0, f"{first.kind} was the only kind trained"
     if AT_RANDOM not in first.trials:
-        return 0, f"{first.kind} comes first where there are too few configurations to compare kinds"
+        return 0, f"{first.kind} comes first where there are too few clusters to compare kinds"
     error = float(np.concatenate(_errors(first, first)).mean())
     gains = [0.0, *(_clear_gain(rival, first) for rival in rivals)]
     if best := int(np.argmax(gains)):

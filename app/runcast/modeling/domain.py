@@ -107,6 +107,7 @@ class Domain:
         return {
             "roles": self.dimensions.roles,
             "defaults": self.dimensions.defaults,
+            "units": self.dimensions.units,
             "machines": {name: size._asdict() for name, size in self.machines.items()},
             "labels": self.measured_labels,
             "ranges": self.ranges,
@@ -115,7 +116,7 @@ class Domain:
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Domain":
         machines = {name: MachineSize(**size) for name, size in document["machines"].items()}
-        dimensions = Dimensions(document["roles"], document["defaults"])
+        dimensions = Dimensions(document["roles"], document["defaults"], document.get("units", {}))
         return cls(dimensions, machines, document["labels"], document["ranges"])
 
     def names_outside(self, row: Sequence[int]) -> list[str]:

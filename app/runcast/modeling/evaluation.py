@@ -1,15 +1,17 @@
-"""Scores any way of fitting on configurations that it was not shown."""
+"""Scores any way of fitting on runs that it was not shown: other configurations, or later runs."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from runcast.common.arrays import Floats, Ints
+from runcast.common.arrays import Floats, Ints, Mask
 from runcast.common.errors import CannotTrain
-from runcast.modeling.dataset import Dataset
+from runcast.modeling.dataset import Dataset, Run, cluster_of
+from runcast.modeling.dimensions import Config, Dimensions
 from runcast.modeling.kinds import Model
 from runcast.modeling.points import UNSEEN
 
@@ -20,6 +22,11 @@ MIN_CONFIGURATIONS = 3
 MAX_CONFIGURATIONS = 400
 # From this many configurations on, a fit spends its time in BLAS and libsvm, which let other threads run.
 _WORTH_THREADS = 200
+# A job is recurring if this share of its runs is on one cluster.
+_USUAL_SHARE = 0.8
+_MIN_BACKTEST, _MAX_BACKTEST = 3, 100
+# Between fits the level follows this many latest runs; the fit's own level weighs as much as a quarter of them.
+_FOLLOWED_RUNS = 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,57 @@ class HeldOut:
 
     def to_json(self) -> dict[str, Any]:
         return {"error": self.error, "coverage": self.coverage, "level": LEVEL, "configurations": len(self.errors)}
+
+
+def shares_a_cluster(dimensions: Dimensions, configs: Sequence[Config]) -> bool:
+    """Whether the runs with these configurations are a recurring job's, and not a campaign's."""
+    counts = Counter(cluster_of(dimensions, config) for config in configs)
+    return bool(configs) and max(counts.values()) >= _USUAL_SHARE * len(configs)
+
+
+def chance_held(percentiles: Floats, timed_out: Mask) -> Floats:
+    """That each run lay inside the interval at `LEVEL`: 0 or 1, unless it timed out short of the upper end."""
+    low, high = (1 - LEVEL) / 2, (1 + LEVEL) / 2
+    if_stopped = np.maximum(high - np.maximum(percentiles, low), 0) / np.maximum(1 - percentiles, 1e-12)
+    return np.where(timed_out, if_stopped, (low <= percentiles) & (percentiles <= high))
+
+
+def backtest(dataset: Dataset, fit: Callable[[Dataset], Model]) -> dict[str, Any] | None:
+    """Predicts each of the latest third of the runs from those before it; None if they are too few.
+
+    One fit gives the curve, and its median miss on the runs since corrects the level, in place of a fit for each run.
+    """
+    count = min(len(dataset.positions) // 3, _MAX_BACKTEST)
+    if count < _MIN_BACKTEST:
+        return None
+    start = int(dataset.positions[-count])
+    latest = zip(dataset.config_of_run[-count:], dataset.runtimes_s[-count:], dataset.positions[-count:], strict=True)
+    ended = [Run(dataset.configs[config], runtime_s, position=position) for config, runtime_s, position in latest]
+    stopped = [run for run in dataset.timed_out if run.position > start]
+    runs, timed_out = [*ended, *stopped], np.arange(count + len(stopped)) >= count
+    shown = dataset.before(start)
+    try:
+        forecast = fit(shown).forecast(shown.domain.encode([run.config for run in runs], pool_unseen=True))
+    except CannotTrain:
+        return None
+    runtimes_s, answered = np.array([run.runtime_s for run in runs]), forecast.runtime_s > 0
+    misses = np.log(runtimes_s / np.where(answered, forecast.runtime_s, runtimes_s))
+    known = np.searchsorted(dataset.positions[-count:], [run.position for run in runs])
+    corrections = np.array([_shrunk_median(misses[:end][-_FOLLOWED_RUNS:]) for end in known.tolist()])
+    errors = np.where(answered, np.abs(np.expm1(corrections - misses)), 1.0)
+    held = chance_held(forecast.probability_within(runtimes_s / np.exp(corrections)), timed_out) * answered
+    telling = ~timed_out | (misses > corrections)
+    return {
+        "error": float(errors[telling].mean()),
+        "coverage": float(held[telling].mean()),
+        "level": LEVEL,
+        "configurations": len(np.unique(dataset.config_of_run[-count:])),
+        "runs": int(telling.sum()),
+    }
+
+
+def _shrunk_median(misses: Floats) -> float:
+    return float(np.median(np.append(misses, np.zeros(_FOLLOWED_RUNS // 4))))
 
 
 def hold_out(dataset: Dataset, fit: Callable[[Dataset], Model], seed: int) -> HeldOut | None:

@@ -1,16 +1,27 @@
 """One training: from a data set to the versions to store."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from runcast.common.errors import CannotTrain
 from runcast.modeling.choosing import AT_RANDOM, Record, choose
 from runcast.modeling.dataset import Dataset
-from runcast.modeling.evaluation import hold_out, hold_out_largest, shortfall
+from runcast.modeling.evaluation import (
+    MIN_CONFIGURATIONS,
+    HeldOut,
+    backtest,
+    hold_out,
+    hold_out_largest,
+    shares_a_cluster,
+    shortfall,
+)
 from runcast.modeling.kinds import AUTO, KINDS, Model, fit, fit_model, load_model, options_type
 from runcast.modeling.predictor import FORMAT
+from runcast.modeling.traces.fitting import footprint_json
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +68,7 @@ def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: i
         return fit_model(kind, shown, checked, seed)
 
     fitted = fit(kind, dataset, checked, seed)
-    held_out = hold_out(dataset, refit, seed)
-    largest = hold_out_largest(dataset, refit) if held_out else {}
+    scores, trials = _score(dataset, refit, seed)
     document = {
         "format": FORMAT,
         "kind": kind,
@@ -66,11 +76,28 @@ def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: i
         "seed": seed,
         "domain": dataset.domain.to_json(),
         "parameters": fitted.parameters,
-        "scores": held_out and held_out.to_json() | {name: each.to_json() for name, each in largest.items()},
+        "footprint": footprint_json(dataset),
+        "scores": scores,
     }
     missed = shortfall(dataset, load_model(kind, fitted.parameters, dataset.domain))
-    record = Record(kind, {AT_RANDOM: held_out, **largest} if held_out else {}, missed)
+    record = Record(kind, trials, missed)
     return Candidate(document, fitted.diagnose()), record
+
+
+def _score(
+    dataset: Dataset, refit: Callable[[Dataset], Model], seed: int
+) -> tuple[dict[str, Any] | None, dict[str, HeldOut]]:
+    """A version's scores, and the trials on which kinds can be compared. One cluster's runs give no such trial."""
+    recurring = shares_a_cluster(dataset.dimensions, [dataset.configs[at] for at in dataset.config_of_run.tolist()])
+    # Every size measured several times over is a campaign on one cluster.
+    repeated = len(dataset.configs) >= MIN_CONFIGURATIONS and dataset.counts.min() > 1 and np.ptp(dataset.counts) <= 1
+    scores = backtest(dataset, refit) if recurring and not repeated else None
+    if scores is None and (held_out := hold_out(dataset, refit, seed)):
+        largest = hold_out_largest(dataset, refit)
+        scores = held_out.to_json() | {name: each.to_json() for name, each in largest.items()}
+        return scores | {"method": "hold_out"}, {AT_RANDOM: held_out, **largest}
+    scores = scores or backtest(dataset, refit)
+    return scores and scores | {"method": "backtest"}, {}
 
 
 def _overall(failures: list[Exception]) -> Exception:

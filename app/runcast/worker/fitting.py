@@ -1,19 +1,15 @@
 """The part of a training that runs in a child process."""
 
-from typing import Any
-
 from runcast.common.errors import CannotTrain
 from runcast.modeling import kinds
-from runcast.modeling.dataset import Dataset
 from runcast.modeling.drift.leveling import level
+from runcast.modeling.drift.shifts import find_shifts
+from runcast.modeling.drift.timeline import Timeline
 from runcast.modeling.training import train
-from runcast.services.training.datasets import History, load_history
+from runcast.services.training.datasets import load_history, summarize
 from runcast.services.training.jobs import FittedVersions, TrainingJob
 from runcast.store.database import Database
 from runcast.store.tables import Workload
-
-# The kind that follows any curve, so that what it leaves unexplained is noise or time.
-_DRIFT_KIND = "gp"
 
 
 def warm_up() -> None:
@@ -26,20 +22,9 @@ def fit(db: Database, job: TrainingJob) -> FittedVersions:
         if workload is None:
             raise CannotTrain("The workload was deleted.")
         history = load_history(session, workload)
-    dataset, shifts = (history.dataset, []) if job.options.get("published") else _leveled(history, job.seed)
-    trained = train(dataset, job.kind, job.options, job.seed)
-    runs = {**history.summary, "shifts": shifts}
+        runs = summarize(session, workload, history)
+    shifts = [] if job.options.get("published") else find_shifts(Timeline.of(history.dataset))
+    trained = train(level(history.dataset, shifts), job.kind, job.options, job.seed)
+    runs["shifts"] = [{"first_run": history.runs[shift.position].id, "factor": shift.factor} for shift in shifts]
     versions = [({**each.document, "runs": runs}, each.diagnostics) for each in trained.candidates]
     return FittedVersions(versions, trained.best, trained.reason)
-
-
-def _leveled(history: History, seed: int) -> tuple[Dataset, list[dict[str, Any]]]:
-    def fit_curve(dataset: Dataset) -> kinds.Model:
-        return kinds.fit_model(_DRIFT_KIND, dataset, kinds.options_type(_DRIFT_KIND)(), seed)
-
-    try:
-        leveled = level(history.dataset, history.posted, history.drift_starts, fit_curve)
-    except CannotTrain:
-        return history.dataset, []
-    ids = history.dataset.run_ids
-    return leveled.dataset, [{"first_run": ids[shift.start], "factor": shift.factor} for shift in leveled.shifts]

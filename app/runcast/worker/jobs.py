@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from runcast.common.errors import RuncastError, Unavailable
 from runcast.process.sandbox import Crashed, Sandbox
+from runcast.services.monitoring.checks import check_new_runs
 from runcast.services.training import jobs
 from runcast.store.database import Database
 from runcast.worker.fitting import fit
@@ -33,6 +34,8 @@ class Trainer:
             self.running.discard(training_id)
 
     def _train(self, training_id: str) -> None:
+        # So that a version knows every shift flagged before it, and goes live beside the latest runs.
+        _through_outages(lambda: check_new_runs(self.db, training_id))
         job = _through_outages(lambda: jobs.begin(self.db, training_id))
         if job is None:
             return

@@ -10,7 +10,7 @@ import uuid
 from runcast.process.logs import configure_logging
 from runcast.process.sandbox import Sandbox, when_orphaned
 from runcast.process.settings import Settings
-from runcast.services.monitoring.accuracy import check_new_runs
+from runcast.services.monitoring.checks import check_new_runs
 from runcast.services.training.jobs import start_due_trainings
 from runcast.store import queue
 from runcast.store.migrate import open_database

@@ -60,7 +60,7 @@ def test_the_slurm_time_stays_within_its_bounds_and_says_when_that_is_too_little
         (f"{CONFIG} --max 1h", "--slurm-time"),
         (f"{CONFIG} --slurm-time --json", "not both"),
         ("vms=2 input=1e12 engine=3.1 --slurm-time", "over a year"),
-        ("vms=2 engine=3.1", "input"),
+        ("vms=2 engine=3.1 --slurm-time", "input"),
         ("vms=nan input=200 engine=3.1", "vms"),
         (f"{CONFIG} disks=2", "disks"),
         (f"{CONFIG} vms=4", "'vms' is given twice"),

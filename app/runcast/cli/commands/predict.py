@@ -26,7 +26,8 @@ def _bound(flag: str, meaning: str) -> Any:
 def predict(
     workload: Workload,
     config: Annotated[
-        list[str] | None, typer.Argument(metavar="DIMENSION=VALUE", help="The configuration: vms=4 input=5e8.")
+        list[str] | None,
+        typer.Argument(metavar="DIMENSION=VALUE", help="vms=4 input=5e8. The rest is as in the latest run."),
     ] = None,
     level: Annotated[
         float | None, typer.Option(help="The intervals' probability; 0.95 unless set, and 0.99 for --slurm-time.")
@@ -50,14 +51,23 @@ def predict(
     values = assignments(config)
     with connect(url, key) as client:
         prediction = client.predict(
-            workload, values, _level=level, _deadline_s=deadline, _version=version, _kind=kind, _unseen=unseen
+            workload,
+            values,
+            _level=level,
+            _deadline_s=deadline,
+            _version=version,
+            _kind=kind,
+            _unseen=unseen,
+            # A limit for a guessed input could kill the job.
+            _assume=False if slurm_time else None,
         )
     if slurm_time:
         _show_slurm_time(prediction, shortest or 0, longest or math.inf)
     elif as_json:
         output.show_json(prediction)
     elif as_csv:
-        searching.show_options_csv([{**prediction, "config": values}], None, values)
+        complete = values | prediction["assumed"]
+        searching.show_options_csv([{**prediction, "config": complete}], None, complete)
     else:
         _show(prediction)
 
@@ -92,5 +102,7 @@ def _show(prediction: Mapping[str, Any]) -> None:
     ]
     if prediction.get("deadline_probability") is not None:
         rows.append(("Chance to meet the deadline", phrases.percent(prediction["deadline_probability"])))
+    if prediction["assumed"]:
+        rows.append(("Assumed", phrases.configuration(prediction["assumed"])))
     output.show_table(None, [*rows, ("Model", phrases.model_name(prediction["model"]))])
     output.warn_if_extrapolated("This prediction", prediction["extrapolated"])

@@ -26,6 +26,8 @@ from runcast.planning.questions import Prices
 _FAILURES_TO_GIVE_UP = 5
 # No error can be told from fewer configurations, and chosen together they teach more than one by one.
 _DESIGN = 8
+# Held-out error on few configurations swings widely, so it must stay under the goal for this many more.
+_CONFIRMATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,12 @@ class Campaign:
 
     def measure_adaptively(self, repeats: int, goal: Goal) -> str:
         """After a starting design, asks for one configuration at a time, so that each choice knows all before it."""
+        errors: list[float | None] = []
         while True:
             answer = self.link.suggest(self.plan.dimensions, self.journal.entries, self._question(goal, repeats))
-            error = answer["held_out_error"]
+            errors.append(error := answer["held_out_error"])
             state = "" if error is None else f"held-out error {error:.1%}"
-            if ending := self._reached(goal, answer) or self._spent(goal):
+            if ending := self._reached(goal, answer, errors) or self._spent(goal):
                 return f"{ending}{state and f' ({state})'}."
             suggested = list(zip(answer["configs"], answer["hourly_costs"], strict=True))
             is_design = answer["estimates"] is None
@@ -90,8 +93,9 @@ class Campaign:
         count = 1 if self.journal.entries or left is not None else min(_DESIGN, max(goal.max_runs // repeats, 1))
         return {**self.plan.choices, "_count": count, "_budget": left, "_prices": prices, "_with_error": True}
 
-    def _reached(self, goal: Goal, answer: Mapping[str, Any]) -> str | None:
-        if goal.error is not None and answer["held_out_error"] is not None and answer["held_out_error"] < goal.error:
+    def _reached(self, goal: Goal, answer: Mapping[str, Any], errors: Sequence[float | None]) -> str | None:
+        under = [error is not None and error < (goal.error or 0) for error in errors[-_CONFIRMATIONS - 1 :]]
+        if sum(under) > _CONFIRMATIONS:
             return "The error is under the threshold"
         if not answer["untried"]:
             return "Every configuration has been tried"

@@ -152,7 +152,7 @@ class Link:
         except NotFound:
             return None
         self._declared = True
-        return Dimensions(workload["dimensions"], workload["defaults"])
+        return Dimensions(workload["dimensions"], workload["defaults"], workload.get("units", {}))
 
     def _declare(self, dimensions: Dimensions) -> None:
         if not self._declared and self._fetch_dimensions() is None:

@@ -30,7 +30,7 @@ class Plan:
         dimensions = declared or _guess(typed, roles)
         if wrong := [name for name, role in roles.items() if dimensions.roles.get(name) != role]:
             raise Invalid(f"--role: the workload has no {quote(wrong[0])} in that role. Correct one or the other.")
-        choices = {**dimensions.defaults, **parse_space(typed, dimensions.roles)}
+        choices = {**dimensions.defaults, **parse_space(typed, dimensions.roles, dimensions.units)}
         axes = {name: read_axis(dimensions, name, given) for name, given in choices.items()}
         return cls(dimensions, choices, axes, Space.grid(dimensions, {}, axes))
 

@@ -1,81 +1,47 @@
 """Brings the runs from before a shift to the level of those after it.
 
-The old runs still give the curve its shape, which the few new ones cannot. Stored runs are never changed.
+The old runs still give the curve its shape and the forecast its tail, which the few new ones cannot. Stored runs are
+never changed.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from runcast.common.arrays import Mask
 from runcast.modeling.dataset import Dataset
-from runcast.modeling.drift.comparison import Misses
-from runcast.modeling.drift.shifts import MIN_RUNS, Shift, common_factor, likeliest_step
-from runcast.modeling.kinds import Model
+from runcast.modeling.drift.shifts import SMALLEST_FACTOR, Shift
 
-# A configuration with this many runs since the last shift has no need of older ones.
+# With this many runs since the last shift, a configuration can show that it moved by a factor of its own.
 ENOUGH_RECENT_RUNS = 3
-_MAX_UNFLAGGED_SHIFTS = 3
-
-Fitter = Callable[[Dataset], Model]
 
 
-@dataclass(frozen=True)
-class Leveled:
-    dataset: Dataset
-    # Positions are those of the data set given.
-    shifts: list[Shift]
-
-
-def level(dataset: Dataset, posted: Mask, flagged: Sequence[int], fit: Fitter) -> Leveled:
-    """Only `posted` runs are evidence of a shift. `flagged` are positions at which one was reported as it happened."""
-    shifts = []
-    for start, end in pairwise([*sorted(set(flagged)), len(posted)]):
-        if shift := _confirm(dataset, posted, start, end, fit):
-            dataset = _rescale(dataset, shift)
-            shifts.append(shift)
-    for _ in range(_MAX_UNFLAGGED_SHIFTS):
-        if not (shift := _search(dataset, posted, fit)):
-            break
-        dataset = _rescale(dataset, shift)
-        shifts.append(shift)
+def level(dataset: Dataset, shifts: Sequence[Shift]) -> Dataset:
     if not shifts:
-        return Leveled(dataset, [])
-    return Leveled(_without_superseded(dataset, max(shift.start for shift in shifts)), shifts)
+        return dataset
+    starts = [shift.position for shift in shifts]
+    factors = np.cumprod([1.0, *(shift.factor for shift in reversed(shifts))])[::-1]
+
+    def scaled(runtime_s: float, position: int) -> float:
+        return runtime_s * float(factors[np.searchsorted(starts, position, side="right")])
+
+    leveled = replace(
+        dataset,
+        runtimes_s=dataset.runtimes_s * factors[np.searchsorted(starts, dataset.positions, side="right")],
+        timed_out=[run._replace(runtime_s=scaled(run.runtime_s, run.position)) for run in dataset.timed_out],
+        profiles=[each for each in dataset.profiles if each.position >= starts[-1]]
+        or [replace(p, runtime_s=p.runtime_s and scaled(p.runtime_s, p.position)) for p in dataset.profiles],
+    )
+    return _without_contradicted(leveled, starts[-1])
 
 
-def _search(dataset: Dataset, posted: Mask, fit: Fitter) -> Shift | None:
-    if posted.sum() < MIN_RUNS or len(posted) < 2 * MIN_RUNS:
-        return None
-    predicted_s = fit(dataset).forecast(dataset.points).runtime_s
-    start = likeliest_step(np.log(dataset.runtimes_s / predicted_s[dataset.config_of_run]))
-    return None if start is None else _confirm(dataset, posted, start, len(posted), fit)
-
-
-def _confirm(dataset: Dataset, posted: Mask, start: int, end: int, fit: Fitter) -> Shift | None:
-    """Asks a model of the earlier runs alone about the later ones, as the live model would have been asked."""
-    later = start + np.flatnonzero(posted[start:end])
-    if start == 0 or len(later) < MIN_RUNS:
-        return None
-    earlier = dataset.only_runs(np.arange(len(posted)) < start)
-    points = earlier.domain.encode(dataset.configs, pool_unseen=True)[dataset.config_of_run[later]]
-    misses = Misses.of(fit(earlier).forecast(points), dataset.runtimes_s[later])
-    factor = common_factor(misses[misses.telling & ~earlier.domain.outside(points).any(axis=1)])
-    return None if factor is None else Shift(start, factor)
-
-
-def _rescale(dataset: Dataset, shift: Shift) -> Dataset:
-    runtimes_s = dataset.runtimes_s.copy()
-    runtimes_s[: shift.start] *= shift.factor
-    # Whichever side of the shift it fell on, a lower bound that is only ever lowered stays true.
-    timed_out = [run._replace(runtime_s=run.runtime_s * min(shift.factor, 1)) for run in dataset.timed_out]
-    return replace(dataset, runtimes_s=runtimes_s, timed_out=timed_out)
-
-
-def _without_superseded(dataset: Dataset, start: int) -> Dataset:
-    recent = np.bincount(dataset.config_of_run[start:], minlength=len(dataset.configs))
-    kept = recent[dataset.config_of_run] < ENOUGH_RECENT_RUNS
-    kept[start:] = True
+def _without_contradicted(dataset: Dataset, start: int) -> Dataset:
+    """Drops a configuration's old runs if all of its new ones lie clearly to one side of them, even once scaled."""
+    old, kept = dataset.positions < start, np.ones(len(dataset.positions), dtype=bool)
+    recent = np.bincount(dataset.config_of_run[~old], minlength=len(dataset.configs))
+    for config in np.flatnonzero((recent >= ENOUGH_RECENT_RUNS) & (recent < dataset.counts)).tolist():
+        its_own = dataset.config_of_run == config
+        ratios = dataset.runtimes_s[its_own & ~old] / np.median(dataset.runtimes_s[its_own & old])
+        if ratios.min() > SMALLEST_FACTOR or ratios.max() < 1 / SMALLEST_FACTOR:
+            kept &= ~(its_own & old)
     return dataset.only_runs(kept)

@@ -1,63 +1,196 @@
-"""Telling a sustained shift from noise, wild runs and a curve that is a little off."""
+"""Finds lasting changes of level in what size and cluster leave unexplained.
+
+Changepoints are proposed by optimal partitioning under a bounded loss (Fearnhead and Rigaill, 2019, "Changepoint
+detection in the presence of outliers"). One stands if a robust regression and Fisher's exact test both confirm it.
+"""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from scipy.special import gammaln
 
-from runcast.common.arrays import Floats
-from runcast.modeling.drift.comparison import Misses
+from runcast.common.arrays import Floats, Ints, Mask
+from runcast.modeling.drift.timeline import Timeline
 
-MIN_RUNS = 8
+# On each side of a shift.
+MIN_RUNS = 5
 SMALLEST_FACTOR = 1.1
-# In standard errors. High, since the question is asked again after every run.
-THRESHOLD = 4.0
-_LATEST_RUNS = 5
-# No single run counts for more than this many deviations.
-_CLIP = 3.0
-_MEDIAN_INEFFICIENCY = np.pi / 2
+# Both are strict, since the question is asked again after every run. The chance is shared among the runs compared.
+_STANDARD_ERRORS, _CHANCE = 5.0, 0.005
+# With fewer, not even the clearest shift passes the exact test.
+_MIN_COMPARISONS = 14
+# In log likelihood: the most that one run can count, and the price of a changepoint, which three runs can pay.
+_LARGEST_LOSS, _PENALTY = 4.0, 9.0
+_LEAST_NOISE = 0.01
+_LAGS = (1, 2, 5, 11)
+_MAX_LEVELS = 300
 
 
 @dataclass(frozen=True)
 class Shift:
-    # Position of the first shifted run.
-    start: int
-    # How many times longer runs take from there on.
+    # Of the first shifted run.
+    position: int
+    # How many times longer runs take from there on. If they all timed out, at least that.
     factor: float
 
 
-def sustained_shift(misses: Misses) -> Shift | None:
-    """The stretch of runs, up to the newest, that together lie to one side of what was predicted."""
-    if len(misses) < MIN_RUNS:
-        return None
-    scores = np.clip(misses.log_ratio / misses.spread, -_CLIP, _CLIP)
-    lengths = np.arange(len(scores), 0, -1)
-    start = int(np.argmax(np.cumsum(scores[::-1])[::-1] ** 2 / lengths))
-    factor = common_factor(misses[start:])
-    return None if factor is None else Shift(start, factor)
+@dataclass(frozen=True)
+class Levels:
+    """A timeline as a regression with a step at each of `starts`."""
+
+    starts: list[int]
+    # (n,) log runtime: what size and cluster explain, and the level of each run's segment.
+    curve: Floats
+    level: Floats
+    noise: float
+    # Of each step.
+    standard_errors: Floats
+
+    @property
+    def steps(self) -> list[float]:
+        return [float(self.level[start] - self.level[start - 1]) for start in self.starts]
 
 
-def common_factor(misses: Misses) -> float | None:
-    """What these runs are off by, if that is beyond chance, large enough to matter, and true of most, to the end."""
-    if len(misses) < MIN_RUNS:
-        return None
-    scores = misses.log_ratio / misses.spread
-    score, size, doubt = np.median(scores), np.median(misses.log_ratio), misses.doubt.mean()
-    standard_error = np.sqrt(doubt**2 + _MEDIAN_INEFFICIENCY * (1 - doubt**2) / len(misses))
-    if abs(score) < max(THRESHOLD * standard_error, 1) or abs(size) < np.log(SMALLEST_FACTOR):
-        return None
-    shifted = scores / score > 0.5
-    return float(np.exp(size)) if shifted.mean() >= 0.75 and shifted[-_LATEST_RUNS:].mean() > 0.5 else None
+def can_assess(timeline: Timeline) -> bool:
+    return timeline.comparisons >= _MIN_COMPARISONS
 
 
-def likeliest_step(residuals: Floats) -> int | None:
-    """Where the level of residuals in time order changes most, if it seems to change at all."""
-    count = len(residuals)
-    if count < 2 * MIN_RUNS:
-        return None
-    # From neighbours' differences, which a step hardly touches.
-    noise = max(float(np.median(np.abs(np.diff(residuals)))), 0.01)
-    scores = np.clip((residuals - np.median(residuals)) / noise, -_CLIP, _CLIP)
-    before = np.arange(1, count)
-    strength = np.abs(np.cumsum(scores - scores.mean())[:-1]) / np.sqrt(before * (count - before) / count)
-    start = int(np.argmax(strength)) + 1
-    return start if strength[start - 1] > THRESHOLD and MIN_RUNS <= start <= count - MIN_RUNS else None
+def find_shifts(timeline: Timeline) -> list[Shift]:
+    """Oldest first."""
+    if not can_assess(timeline):
+        return []
+    levels = fit_levels(timeline)
+    steps = zip(levels.starts, levels.steps, strict=True)
+    return [Shift(int(timeline.positions[start]), float(np.exp(step))) for start, step in steps]
+
+
+def fit_levels(timeline: Timeline) -> Levels:
+    curve, noise = _fit_differences(timeline)
+    # The second pass starts from a curve that no step has bent.
+    for _ in range(2):
+        segments = _Segments(timeline, curve, noise)
+        levels = _regress(timeline, segments, segments.likely_starts())
+        while levels.starts and (margins := _margins(timeline, levels)).min() < 1:
+            levels = _regress(timeline, segments, segments.without(levels.starts, int(margins.argmin())))
+        curve, noise = levels.curve, levels.noise
+    return levels
+
+
+def _fit_differences(timeline: Timeline) -> tuple[Floats, float]:
+    """A first curve and noise, from differences between runs close in time, few of which span a shift."""
+    runs = np.flatnonzero(~timeline.timed_out)
+    later, earlier = np.concatenate([(runs[lag:], runs[:-lag]) for lag in _LAGS], axis=1)
+    features = timeline.features[later] - timeline.features[earlier]
+    differences = timeline.log_runtimes[later] - timeline.log_runtimes[earlier]
+    weights, coefficients, noise = np.ones(len(later)), np.zeros(features.shape[1]), 0.1
+    for _ in range(12 if len(later) else 0):
+        # Each run is in two differences for each lag, and must count once.
+        coefficients, _ = _ridge(features, differences, weights / (2 * len(_LAGS) * noise**2))
+        residuals = differences - features @ coefficients
+        # The lower quartile holds even where half of the differences have a slow run in them.
+        noise = max(float(np.quantile(np.abs(residuals), 0.25)) / 0.45, _LEAST_NOISE)
+        weights = 1 / (1 + (residuals / (2 * noise)) ** 2)
+    return timeline.features @ coefficients, noise
+
+
+class _Segments:
+    """The loss of any stretch of runs at any level on a grid."""
+
+    def __init__(self, timeline: Timeline, curve: Floats, noise: float) -> None:
+        self.curve, self.noise = curve, noise
+        residuals = timeline.log_runtimes - curve
+        spacing = max(noise / 2, float(np.ptp(residuals)) / _MAX_LEVELS)
+        self._grid = spacing * np.unique(np.round(residuals / spacing))
+        scores = (residuals[:, None] - self._grid) / max(noise, spacing)
+        # A timed-out run agrees with any level above its bound.
+        scores[timeline.timed_out] = np.maximum(scores[timeline.timed_out] + 1, 0)
+        self._losses = np.minimum(scores**2 / 2, _LARGEST_LOSS)
+        self._totals = np.vstack([np.zeros(len(self._grid)), self._losses.cumsum(axis=0)])
+
+    def level(self, start: int, end: int) -> float:
+        return float(self._grid[self._best(start, end)])
+
+    def likely_starts(self) -> list[int]:
+        costs, began = np.zeros(len(self._grid)), np.zeros(len(self._grid), dtype=np.intp)
+        last_start, best = [], 0.0
+        for run, losses in enumerate(self._losses):
+            began[costs > best + _PENALTY] = run
+            costs = np.minimum(costs, best + _PENALTY) + losses
+            best = costs[level := costs.argmin()]
+            last_start.append(int(began[level]))
+        starts, end = [], len(last_start)
+        while end := last_start[end - 1]:
+            starts.append(end)
+        return starts[::-1]
+
+    def without(self, starts: list[int], dropped: int) -> list[int]:
+        """Its neighbours move to where they now fit best."""
+        edges = [0, *starts[:dropped], *starts[dropped + 1 :], len(self._losses)]
+        for at in range(max(dropped, 1), min(dropped + 2, len(edges) - 1)):
+            first, start, end = edges[at - 1 : at + 2]
+            totals = self._totals[first + 1 : end]
+            losses = totals[:, self._best(first, start)] - totals[:, self._best(start, end)]
+            edges[at] = first + 1 + int(losses.argmin())
+        return edges[1:-1]
+
+    def _best(self, start: int, end: int) -> int:
+        return int((self._totals[end] - self._totals[start]).argmin())
+
+
+def _regress(timeline: Timeline, segments: _Segments, starts: list[int]) -> Levels:
+    """By Tukey's biweight, which gives a slow run no say. A timed-out run counts where it lies above the fit."""
+    count, width = timeline.features.shape
+    edges = [0, *starts, count]
+    steps = 10.0 * (np.arange(count)[:, None] >= edges[:-1])
+    features = np.hstack([timeline.features, steps])
+    fitted = segments.curve + np.repeat([segments.level(*each) for each in pairwise(edges)], np.diff(edges))
+    noise = segments.noise
+    for _ in range(4):
+        logs = np.where(timeline.timed_out, np.maximum(timeline.log_runtimes, fitted), timeline.log_runtimes)
+        weights = np.maximum(1 - ((logs - fitted) / (4.685 * noise)) ** 2, 0) ** 2
+        coefficients, covariance = _ridge(features, logs, weights / noise**2)
+        fitted = features @ coefficients
+        misses = np.abs(logs - fitted)[(weights > 0) & ~timeline.timed_out]
+        if (spare := len(misses) - width - len(starts)) > 0:
+            noise = max(1.253 * float(misses.sum()) / np.sqrt(len(misses) * spare), _LEAST_NOISE)
+    level = steps @ coefficients[width:]
+    return Levels(starts, fitted - level, level, noise, 10.0 * np.sqrt(covariance.diagonal()[width + 1 :]))
+
+
+def _ridge(features: Floats, targets: Floats, precisions: Floats) -> tuple[Floats, Floats]:
+    weighted = features.T * precisions
+    covariance = np.asarray(np.linalg.inv(weighted @ features + np.eye(features.shape[1])), dtype=np.float64)
+    return covariance @ (weighted @ targets), covariance
+
+
+def _margins(timeline: Timeline, levels: Levels) -> Floats:
+    """For each step, its weakest evidence over what is needed: it stands at 1 or more."""
+    edges, margins = [0, *levels.starts, len(timeline)], []
+    for at, (step, error) in enumerate(zip(levels.steps, levels.standard_errors, strict=True)):
+        first, start, end = edges[at : at + 3]
+        shared = np.intersect1d(timeline.groups[first:start], timeline.groups[start:end])
+        runs = first + np.flatnonzero(np.isin(timeline.groups[first:end], shared))
+        after = runs >= start
+        if min(after.sum(), (~after).sum()) < MIN_RUNS or not step:
+            margins.append(min(after.sum(), (~after).sum()) / MIN_RUNS / 10)
+            continue
+        # 0 at the old level and 1 at the new.
+        moved = (timeline.log_runtimes[runs] - levels.curve[runs] - levels.level[start - 1]) / step
+        # A timed-out run may have been anywhere above its bound.
+        moved = np.where(timeline.timed_out[runs], (step > 0) & (moved > 0), moved)
+        chance = min(_exact_test(marked[after], marked) for marked in (moved > 0.5, np.abs(moved - 1) < 0.5))
+        surprise = np.log(chance + 1e-300) / np.log(_CHANCE / len(runs))
+        margins.append(min(surprise, abs(step) / np.log(SMALLEST_FACTOR), abs(step) / error / _STANDARD_ERRORS))
+    return np.array(margins)
+
+
+def _exact_test(drawn: Mask, among: Mask) -> float:
+    """The chance of drawing so many marked runs if their order meant nothing. It allows for any share of slow runs."""
+    marked, hits = among.sum(), np.arange(drawn.sum(), min(len(drawn), among.sum()) + 1)
+    ways = _log_choose(marked, hits) + _log_choose(len(among) - marked, len(drawn) - hits)
+    return float(np.exp(ways - _log_choose(len(among), len(drawn))).sum())
+
+
+def _log_choose(total: int, chosen: int | Ints) -> Floats:
+    return np.asarray(gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1))

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import aliased
 
 from runcast.services import workloads
-from runcast.services.monitoring.accuracy import Recent, is_drifting, recent
+from runcast.services.monitoring.accuracy import Recent, recent
+from runcast.services.monitoring.drift import is_drifting
 from runcast.services.paging import Page, Paging, page
 from runcast.services.training import jobs, registry
 from runcast.services.training.jobs import TrainingInfo

@@ -2,17 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from runcast.common.errors import Conflict, Invalid, NoModel, Unavailable, quote
+from runcast.modeling.dimensions import Config
 from runcast.modeling.domain import Catalogue
 from runcast.modeling.kinds import KINDS
 from runcast.modeling.predictor import Predictor
+from runcast.modeling.recent import RecentRun, Widened, readable, variance_of_assuming, widen
 from runcast.services.machines import MachineInfo, all_machines, sizes
 from runcast.services.training.registry import get_version
 from runcast.store.database import Database
@@ -33,16 +36,63 @@ class Served:
     predictor: Predictor
     # From a profile alone, with no run to check it against.
     uncalibrated: bool = False
+    # The sequence number of the last run that the version saw.
+    last_seen: int = 0
+    # The workload's latest runs, in the version's dimensions, and which state of them this is.
+    recent_runs: Sequence[RecentRun] = ()
+    recent_runs_revision: int = -1
+    _allowing: dict[frozenset[str], Predictor] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def open(cls, stored: ModelVersion, catalogue: Catalogue) -> "Served":
-        uncalibrated = stored.document["parameters"].get("uncalibrated", False)
-        return cls(stored.workload_id, stored.version, Predictor.open(stored.document, catalogue), uncalibrated)
+        document = stored.document
+        uncalibrated = document["parameters"].get("uncalibrated", False)
+        last_seen = document["runs"]["through_sequence"]
+        return cls(stored.workload_id, stored.version, Predictor.open(document, catalogue), uncalibrated, last_seen)
+
+    def beside(self, workload: Workload) -> "Served":
+        """With the workload's latest runs, which widen the live version if they contradict it."""
+        model, domain = self.predictor.model, self.predictor.domain
+        model = model.model if isinstance(model, Widened) else model
+        runs = readable(domain, [RecentRun(**run) for run in workload.recent_runs or ()])
+        if self.version == workload.live_version:
+            model = widen(model, domain, runs, self.last_seen) or model
+        predictor = replace(self.predictor, model=model)
+        return replace(self, predictor=predictor, recent_runs=runs, recent_runs_revision=workload.recent_runs_revision)
 
     @property
+    def widened(self) -> bool:
+        return isinstance(self.predictor.model, Widened)
+
+    @cached_property
     def label(self) -> dict[str, int | str]:
         label: dict[str, int | str] = {"version": self.version, "kind": self.predictor.kind}
-        return label | {"uncalibrated": True} if self.uncalibrated else label
+        marks = {"uncalibrated": self.uncalibrated, "widened": self.widened}
+        return label | {name: True for name, applies in marks.items() if applies}
+
+    def assume(self, given: Iterable[str]) -> Config:
+        """For each other dimension its default, or else its value in the latest successful run, if there is one."""
+        given = set(given)
+        return {name: value for name, value in self._usual.items() if name not in given}
+
+    def allowing_for(self, assumed: Iterable[str]) -> Predictor:
+        """With intervals that allow for how these dimensions vary from run to run. A default is taken as meant."""
+        predictor = self.predictor
+        names = frozenset(self._usual.keys() & assumed).difference(predictor.domain.dimensions.defaults)
+        if not names:
+            return predictor
+        if names not in self._allowing:
+            if variance := variance_of_assuming(predictor.model, predictor.domain, self.recent_runs, names):
+                predictor = replace(predictor, model=Widened(predictor.model, variance=variance))
+            if len(self._allowing) >= _MAX_OTHER_VERSIONS:
+                return predictor
+            self._allowing[names] = predictor
+        return self._allowing[names]
+
+    @cached_property
+    def _usual(self) -> Config:
+        latest = next((run.config for run in reversed(self.recent_runs) if not run.timed_out), {})
+        return {**latest, **self.predictor.domain.dimensions.defaults}
 
 
 @dataclass(frozen=True)
@@ -98,7 +148,7 @@ class ModelCache:
         with self._db.read() as session:
             workload = get_workload(session, name)
             found = get_version(session, workload, _version_meant(session, workload, version, kind))
-            served = Served.open(found, sizes(snapshot.machines))
+            served = Served.open(found, sizes(snapshot.machines)).beside(workload)
         if version is not None or kind is not None:
             if len(snapshot.others) >= _MAX_OTHER_VERSIONS:
                 snapshot.others.clear()
@@ -126,7 +176,8 @@ def _version_meant(session: Session, workload: Workload, version: int | None, ki
     if version is None:
         raise NoModel(
             f"{workload.name!r} has no {f'{kind} ' if kind else ''}model yet. "
-            f"Post runs, then POST /v1/workloads/{workload.name}/trainings or wait for automatic training."
+            f"Add runs, then train one with `POST /v1/workloads/{workload.name}/trainings` "
+            "or wait for automatic training."
         )
     return version
 
@@ -136,17 +187,27 @@ def _take_snapshot(session: Session, revision: int, previous: Snapshot) -> Snaps
     catalogue = sizes(machines)
     reusable = previous.live if catalogue == sizes(previous.machines) else {}
     live_version = sa.func.coalesce(Workload.pinned_version, Workload.chosen_version)
-    query = sa.select(Workload.name, Workload.id, live_version).where(live_version.is_not(None))
+    query = sa.select(Workload.name, Workload.id, live_version, Workload.recent_runs_revision)
     live = {}
-    for name, workload_id, version in session.execute(query).all():
+    for name, workload_id, version, runs_revision in session.execute(query.where(live_version.is_not(None))).all():
         served = reusable.get(name)
         if served is None or (served.workload_id, served.version) != (workload_id, version):
             served = _open(session, workload_id, version, catalogue)
+        if served is not None and served.recent_runs_revision != runs_revision:
+            workload = session.get(Workload, workload_id)
+            served = served.beside(workload) if workload else None
         if served is not None:
             live[name] = served
     keys = session.scalars(sa.select(ApiKey)).all()
     scopes = {key.secret_hash: key.scope for key in keys if key.revoked_at is None}
     return Snapshot(revision, live, machines, scopes, any_key_ever=bool(keys))
+
+
+def open_live(session: Session, workload: Workload) -> Served | None:
+    """As the replicas serve it."""
+    version = workload.live_version
+    served = _open(session, workload.id, version, sizes(all_machines(session))) if version else None
+    return served and served.beside(workload)
 
 
 def _open(session: Session, workload_id: int, version: int, catalogue: Catalogue) -> Served | None:

@@ -3,6 +3,7 @@
 Working by column and filling in a template, with no object for each answer, is several times quicker on a batch.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -15,8 +16,10 @@ import orjson
 from runcast.common.arrays import Floats
 from runcast.common.errors import Invalid
 from runcast.common.validation import DEFAULT_LEVEL
+from runcast.modeling.dimensions import plain_config
 from runcast.modeling.domain import Domain
 from runcast.modeling.points import Points
+from runcast.modeling.predictor import Predictor
 from runcast.services.serving.model_cache import Served
 
 Configs = Sequence[Mapping[str, Any]]
@@ -31,13 +34,49 @@ class NoAnswer(Invalid):
 
 
 def predict(
-    served: Served, configs: Configs, level: float = DEFAULT_LEVEL, deadline_s: float | None = None, pool: bool = False
+    served: Served,
+    configs: Configs,
+    level: float = DEFAULT_LEVEL,
+    deadline_s: float | None = None,
+    pool: bool = False,
+    assume: bool = True,
 ) -> list[bytes]:
     """A JSON object for each configuration. An error's `position` says which one it is about."""
-    domain = served.predictor.domain
+    if len(configs) == 1 or len(set(map(tuple, configs))) == 1:
+        return _predict_alike(served, configs, level, deadline_s, pool, assume)
+    alike: dict[frozenset[str], list[int]] = defaultdict(list)
+    for position, config in enumerate(configs):
+        alike[frozenset(config)].append(position)
+    answers: dict[int, bytes] = {}
+    first_error: Invalid | None = None
+    for positions in alike.values():
+        if first_error and first_error.members["position"] < positions[0]:
+            break
+        try:
+            found = _predict_alike(served, [configs[at] for at in positions], level, deadline_s, pool, assume)
+            answers.update(zip(positions, found, strict=True))
+        except Invalid as error:
+            position = positions[error.members["position"]]
+            if first_error is None or position < first_error.members["position"]:
+                first_error = type(error)(error.detail, position=position)
+    if first_error:
+        raise first_error
+    return [answers[position] for position in range(len(configs))]
+
+
+def _predict_alike(
+    served: Served, configs: Configs, level: float, deadline_s: float | None, pool: bool, assume: bool
+) -> list[bytes]:
+    """For configurations that name the same dimensions."""
+    predictor, domain, assumed = served.predictor, served.predictor.domain, b"{}"
+    if len(configs[0]) < len(domain.names):
+        values = {k: v for k, v in served.assume(configs[0]).items() if assume or k in domain.dimensions.defaults}
+        predictor, assumed = served.allowing_for(values), orjson.dumps(plain_config(values))
+        configs = [{**values, **config} for config in configs]
     points = _encode_by_column(domain, configs, pool) or _encode_by_row(domain, configs, pool)
-    numbers, extrapolated = _figures(served, points, level, deadline_s), _extrapolated(domain, points)
-    template = _template(orjson.dumps(served.label), level, deadline_s is not None)
+    numbers = _figures(served, predictor, points, level, deadline_s)
+    extrapolated = _extrapolated(domain, points)
+    template = _template(orjson.dumps(served.label), assumed, level, deadline_s is not None)
     answers: list[bytes] = []
     for start in range(0, len(points), _ROWS_AT_A_TIME):
         rows = slice(start, start + _ROWS_AT_A_TIME)
@@ -47,7 +86,7 @@ def predict(
 
 
 @lru_cache(maxsize=1024)
-def _template(model: bytes, level: float, has_deadline: bool) -> bytes:
+def _template(model: bytes, assumed: bytes, level: float, has_deadline: bool) -> bytes:
     """Takes a row of `_figures`, then what is extrapolated."""
     interval = {"low_s": "%b", "high_s": "%b"}
     answer = {
@@ -60,12 +99,13 @@ def _template(model: bytes, level: float, has_deadline: bool) -> bytes:
         "extrapolated": "%b",
         "model": orjson.Fragment(model),
     }
-    return orjson.dumps(answer).replace(b'"%b"', b"%b")
+    # A label may hold a percent sign, so what is assumed goes in last.
+    return orjson.dumps(answer).replace(b'"%b"', b"%b")[:-1] + b',"assumed":' + assumed.replace(b"%", b"%%") + b"}"
 
 
-def _figures(served: Served, points: Points, level: float, deadline_s: float | None) -> Floats:
+def _figures(served: Served, predictor: Predictor, points: Points, level: float, deadline_s: float | None) -> Floats:
     """(n, 6): the fields of `Bounds`. With a deadline, a seventh column holds the chance of meeting it."""
-    forecast = served.predictor.model.forecast(points)
+    forecast = predictor.model.forecast(points)
     bounds = forecast.bounds(level)
     columns = np.array(bounds if deadline_s is None else (*bounds, forecast.probability_within(deadline_s)))
     if not (answered := bounds.answered).all():
@@ -95,8 +135,8 @@ def _encode_by_row(domain: Domain, configs: Configs, pool: bool) -> Points:
 
 
 def _encode_by_column(domain: Domain, configs: Configs, pool: bool) -> Points | None:
-    """None unless the configurations are several, valid and all written alike."""
-    if len(configs) < 2 or len(set(map(len, configs))) > 1:
+    """None unless the configurations are several and valid."""
+    if len(configs) < 2:
         return None
     with suppress(Invalid, KeyError, TypeError, OverflowError):
         values = np.tile(domain.encode([domain.dimensions.check(configs[0])], pool).values, (len(configs), 1))

@@ -203,7 +203,8 @@ def publish(db: Database, training_id: str, outcome: FittedVersions) -> None:
         training.version = best.version
         if reason := outcome.reason if training.kind == AUTO else _reason_to_replace(session, workload, best):
             choose(session, workload, best.version, reason)
-            workload.checks_due = True
+            # Its runs may have been excluded meanwhile.
+            workload.checks_due |= workload.retrain_wanted
             if _is_outdated(session, workload, best):
                 session.flush()
                 session.expire(workload, ["live"])

@@ -16,6 +16,7 @@ LONGEST_WAIT_S = 3600
 def note_change(session: Session, workload: Workload, new_runs: int = 0, retrain: bool = False) -> None:
     """`retrain` marks a change worth a training however few the new runs: an exclusion, a corrected role, drift."""
     workload.untrained_runs += new_runs
+    workload.checks_due = True
     workload.retrain_wanted |= retrain
     workload.last_change_at = now(session)
     workload.first_change_at = workload.first_change_at or workload.last_change_at

@@ -1,0 +1,163 @@
+"""What a worker does with new runs: compares them with their predictions, looks for shifts, and tells the replicas."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from runcast.common.errors import Conflict, Invalid, Unavailable
+from runcast.modeling.dataset import cluster_of
+from runcast.modeling.drift.shifts import Shift, can_assess, find_shifts
+from runcast.modeling.drift.timeline import LATEST_RUNS, Timeline
+from runcast.modeling.predictor import Predictor
+from runcast.modeling.recent import RECENT_RUNS, RecentRun
+from runcast.services.machines import all_machines, sizes
+from runcast.services.monitoring.accuracy import summarize_checks
+from runcast.services.monitoring.drift import DRIFTS, Drift, as_drifts, drifts_of
+from runcast.services.training.datasets import History, load_latest
+from runcast.services.training.schedule import note_change
+from runcast.store.database import Database
+from runcast.store.revision import announce_change
+from runcast.store.tables import Check, ModelVersion, Run, Training, Workload
+
+KEPT_CHECKS = 200
+
+logger = logging.getLogger(__name__)
+
+Row = sa.Row[*tuple[Any, ...]]
+
+
+def check_new_runs(db: Database, training_id: str | None = None) -> None:
+    """Of every workload, or of the one that a training is for. Safe to call from every worker at once."""
+    query = sa.select(Workload.id).where(Workload.checks_due)
+    with db.read() as session:
+        due = session.scalars(query.join(Training).where(Training.id == training_id) if training_id else query).all()
+    for workload_id in due:
+        try:
+            _check_workload(db, workload_id)
+        except Unavailable:
+            raise
+        except Exception:
+            logger.exception("checking new runs failed", extra={"workload_id": workload_id})
+
+
+def _check_workload(db: Database, workload_id: int) -> None:
+    # The work is done before the lock is taken, so that no harness waits for it.
+    with db.read() as session:
+        if (before := session.get(Workload, workload_id)) is None:
+            return
+        last = _last_sequence(session, workload_id)
+        runs = session.execute(_comparable(workload_id, before.checked_through, last).limit(KEPT_CHECKS)).all()
+        checks = [
+            check
+            for version, its_runs in groupby(runs, lambda run: run.live_version)
+            for check in _compare(session, workload_id, version, list(its_runs))
+        ]
+        history = load_latest(session, before, LATEST_RUNS)
+        shifts = find_shifts(timeline := Timeline.of(history.dataset))
+        drifts = list(as_drifts(session, before, history, shifts))
+    with db.write() as session:
+        workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
+        if workload is None or _progress(workload) != _progress(before):
+            return
+        session.add_all(checks)
+        workload.checked_through = last
+        changed = workload.last_change_at != before.last_change_at or _last_sequence(session, workload_id) > last
+        _forget_old_checks(session, workload)
+        workload.recent_accuracy = vars(summarize_checks(session, workload, can_assess(timeline)))
+        _note_drifts(session, workload, drifts)
+        workload.checks_due = changed
+        workload.recent_runs = [run._asdict() for run in _recent_runs(history, shifts)]
+        workload.recent_runs_revision += 1
+        if not history.dataset.run_ids:
+            _withdraw_unfounded_model(session, workload)
+        announce_change(session)
+
+
+def _progress(workload: Workload) -> tuple[int, int]:
+    return workload.checked_through, workload.recent_runs_revision
+
+
+def _last_sequence(session: Session, workload_id: int) -> int:
+    return session.scalar(sa.select(sa.func.max(Run.sequence)).where(Run.workload_id == workload_id)) or 0
+
+
+def _comparable(workload_id: int, after: int, through: int) -> sa.Select[*tuple[Any, ...]]:
+    """Newest first."""
+    query = sa.select(Run.sequence, Run.live_version, Run.config, Run.runtime_s, Run.status)
+    query = query.where(Run.workload_id == workload_id, Run.sequence.between(after + 1, through))
+    return query.where(Run.status != "failed", Run.live_version.is_not(None)).order_by(Run.sequence.desc())
+
+
+def _compare(session: Session, workload_id: int, version: int, runs: Sequence[Row]) -> Iterator[Check]:
+    """Leaves out the runs that this version could not have been asked about, and those stopped before its median."""
+    if (model := session.get(ModelVersion, (workload_id, version))) is None:
+        return
+    try:
+        predictor = Predictor.open(model.document, sizes(all_machines(session)))
+    except Conflict:
+        return
+    domain, asked = predictor.domain, []
+    for run in runs:
+        with suppress(Invalid):
+            asked.append((run, domain.row(domain.dimensions.check(run.config), pool_unseen=True)))
+    if not asked:
+        return
+    points = domain.points([row for _, row in asked])
+    forecast = predictor.model.forecast(points)
+    percentiles = forecast.probability_within(np.array([run.runtime_s for run, _ in asked]))
+    columns = (forecast.runtime_s.tolist(), percentiles.tolist(), domain.extrapolated(points))
+    for (run, _), predicted_s, percentile, outside in zip(asked, *columns, strict=True):
+        if predicted_s > 0 and percentile >= (0.5 if run.status == "timed_out" else 0):
+            yield Check(
+                run_sequence=run.sequence,
+                workload_id=workload_id,
+                version=version,
+                predicted_s=predicted_s,
+                percentile=percentile,
+                extrapolated=bool(outside),
+            )
+
+
+def _forget_old_checks(session: Session, workload: Workload) -> None:
+    its_own = Check.workload_id == workload.id
+    newest = sa.select(Check.run_sequence).where(its_own).order_by(Check.run_sequence.desc()).limit(KEPT_CHECKS)
+    session.execute(sa.delete(Check).where(its_own, Check.run_sequence.not_in(newest)))
+
+
+def _note_drifts(session: Session, workload: Workload, drifts: list[Drift]) -> None:
+    known = [drift.flagged_at for drift in drifts_of(workload)]
+    if [drift.flagged_at for drift in drifts] != known:
+        note_change(session, workload, retrain=True)
+    for drift in drifts:
+        if drift.flagged_at not in known:
+            logger.warning(
+                "drift", extra={"workload": workload.name, "factor": drift.factor, "first_run": drift.first_run}
+            )
+    workload.drifts = DRIFTS.dump_python(drifts, mode="json")
+
+
+def _recent_runs(history: History, shifts: list[Shift]) -> list[RecentRun]:
+    """With the latest success, however old. A kill on a cluster where no run has ended speaks of that cluster alone."""
+    dataset, start = history.dataset, shifts[-1].position if shifts else 0
+    proven = {cluster_of(dataset.dimensions, config) for config in dataset.configs}
+    runs = [run for run in history.runs if cluster_of(dataset.dimensions, run.config) in proven][-RECENT_RUNS:]
+    if runs and dataset.positions[-1] < runs[0].position:
+        runs.insert(0, history.runs[dataset.positions[-1]])
+    killed = {run.position for run in dataset.timed_out}
+    return [
+        RecentRun(config, runtime_s, position in killed, history.sequences[position], position < start)
+        for config, runtime_s, _, position in runs
+    ]
+
+
+def _withdraw_unfounded_model(session: Session, workload: Workload) -> None:
+    """A pin stays: it is the user's own choice."""
+    succeeded = sa.exists().where(Run.workload_id == workload.id, Run.status == "succeeded", ~Run.excluded)
+    if not workload.described and not session.scalar(sa.select(succeeded)):
+        workload.chosen_version = None

@@ -1,0 +1,108 @@
+"""A workload's shifts: finding them in its stored runs, and its history against what was expected."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+import numpy as np
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+from sqlalchemy.orm import Session
+
+from runcast.modeling.drift.shifts import MIN_RUNS, Shift, can_assess, fit_levels
+from runcast.modeling.drift.timeline import LATEST_RUNS, Timeline
+from runcast.services.training.datasets import History, load_latest
+from runcast.store.database import Database, now
+from runcast.store.runs import HAPPENED_AT
+from runcast.store.tables import Run, Workload
+from runcast.store.workloads import get_workload
+
+REMEMBERED_DRIFTS = 20
+# Backfill from before a break this long is another period of the job, and not a level that it has just left.
+_LONG_BREAK = timedelta(days=30)
+# A shift whose factor has moved by more than this is news to a model that allowed for it.
+_REVISED_BY = 1.1
+
+
+@dataclass(frozen=True)
+class Drift:
+    """From the run `first_run` on, runs took `factor` times as long as before, at the same size and cluster."""
+
+    first_run: str
+    since: datetime
+    factor: float
+    flagged_at: datetime
+    # Versions up to this one were trained before it was flagged.
+    last_version_before: int
+
+
+@dataclass(frozen=True)
+class RunInTime:
+    id: str
+    finished_at: datetime
+    runtime_s: float
+    timed_out: bool
+    # For its size and cluster, at the level of its time. None if it has no like, or the runs are too few.
+    expected_s: float | None
+
+
+@dataclass(frozen=True)
+class RunsOverTime:
+    """Both are oldest first."""
+
+    runs: list[RunInTime]
+    drifts: list[Drift]
+
+
+DRIFTS = TypeAdapter(list[Drift])
+
+
+def drifts_of(workload: Workload) -> list[Drift]:
+    return DRIFTS.validate_python(workload.drifts)
+
+
+def last_drift(workload: Workload) -> Drift | None:
+    return drifts_of(workload)[-1] if workload.drifts else None
+
+
+def is_drifting(workload: Workload) -> bool:
+    drift = last_drift(workload)
+    return drift is not None and 0 < (workload.live_version or 0) <= drift.last_version_before
+
+
+def as_drifts(session: Session, workload: Workload, history: History, shifts: list[Shift]) -> Iterator[Drift]:
+    """One that was already known keeps the time of its flag, as later runs refine its date and factor."""
+    positions = {run.id: run.position for run in history.runs}
+    known = {positions[drift.first_run]: drift for drift in drifts_of(workload) if drift.first_run in positions}
+    for shift in shifts[-REMEMBERED_DRIFTS:]:
+        times = sa.select(HAPPENED_AT, Run.created_at).order_by(HAPPENED_AT, Run.sequence)
+        around = history.sequences[shift.position - 1 : shift.position + 1]
+        before, first = session.execute(times.where(Run.sequence.in_(around))).all()
+        backfilled = before.created_at > first.created_at and min(history.sequences[: shift.position]) > around[1]
+        if backfilled and first.happened_at - before.happened_at > _LONG_BREAK:
+            continue
+        last_version = 0 if backfilled else workload.last_version
+        drift = Drift(history.runs[shift.position].id, first.happened_at, shift.factor, now(session), last_version)
+        for position, old in known.items():
+            if abs(position - shift.position) < MIN_RUNS and 1 / _REVISED_BY < shift.factor / old.factor < _REVISED_BY:
+                drift = replace(drift, flagged_at=old.flagged_at, last_version_before=old.last_version_before)
+        yield drift
+
+
+def show_runs_over_time(db: Database, name: str) -> RunsOverTime:
+    """The latest successful and timed-out runs that are not excluded. It needs no model."""
+    with db.read() as session:
+        workload = get_workload(session, name)
+        history, drifts = load_latest(session, workload, LATEST_RUNS), drifts_of(workload)
+        query = sa.select(Run.sequence, HAPPENED_AT, Run.status).where(Run.sequence.in_(history.sequences))
+        stored = {sequence: (at, status == "timed_out") for sequence, at, status in session.execute(query)}
+    expected_s: dict[int, float] = {}
+    if can_assess(timeline := Timeline.of(history.dataset)):
+        levels = fit_levels(timeline)
+        expected_s = dict(zip(timeline.positions.tolist(), np.exp(levels.curve + levels.level).tolist(), strict=True))
+    runs = [
+        RunInTime(run.id, stored[sequence][0], run.runtime_s, stored[sequence][1], expected_s.get(run.position))
+        for run, sequence in zip(history.runs, history.sequences, strict=True)
+        if sequence in stored
+    ]
+    return RunsOverTime(runs, drifts)
