@@ -14,7 +14,7 @@ from tests.support.service import scaling_runs
 def check_fields(answer):
     """Each field that the client declares is one that the service sends, but for those that it sends only if set."""
     declared = get_type_hints(type(answer))
-    assert declared.keys() - answer.keys() <= {"uncalibrated", "deadline_probability"}
+    assert declared.keys() - answer.keys() <= {"uncalibrated", "widened", "deadline_probability"}
     for name, annotation in declared.items():
         value = getattr(answer, name)
         assert value is not None or type(None) in get_args(annotation)

@@ -72,7 +72,7 @@ class LocalService(Shortcuts):
     def _serve(self, context):
         # Building the routes takes longer than all the rest, so every service shares them.
         app = copy.copy(application.app)
-        app.state = State({"context": context})
+        app.state = State({**application.app.state._state, "context": context})
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         port = listener.getsockname()[1]
