@@ -38,9 +38,9 @@ benchmarks: $(VENV)/.programs-installed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 $(BIN)/python -m benchmarks $(ARGS)
 
 lock:
-	$(COMPILE) -o requirements/runtime.txt
-	$(COMPILE) --group dev -o requirements/dev.txt
-	$(COMPILE) --group programs --constraint requirements/dev.txt -o requirements/programs.txt
+	$(COMPILE) --group programs -o requirements/programs.txt
+	$(COMPILE) --group dev --constraint requirements/programs.txt -o requirements/dev.txt
+	$(COMPILE) --constraint requirements/programs.txt -o requirements/runtime.txt
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Runcast needs Python 3.11 or later. Name one: make PYTHON=python3.12 ...")'

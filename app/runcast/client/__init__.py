@@ -7,12 +7,13 @@ from runcast.client.imports import Imports
 from runcast.client.plans import Plans
 from runcast.client.predictions import Predictions
 from runcast.client.runs import Runs
+from runcast.client.sites import Sites
 from runcast.client.trainings import Trainings
 from runcast.client.transport import DEFAULT_URL, Transport
 from runcast.client.workloads import Workloads
 
 
-class Client(Workloads, Runs, Imports, Trainings, Predictions, Plans):
+class Client(Workloads, Runs, Sites, Imports, Trainings, Predictions, Plans):
     """A Runcast service, at RUNCAST_URL and with RUNCAST_API_KEY unless `url` and `key` are given.
 
     Requests that are safe to repeat are tried `retries` more times while the service is away.

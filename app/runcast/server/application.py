@@ -23,6 +23,7 @@ from runcast.api import (
     profiles,
     runs,
     simulations,
+    sites,
     trainings,
     versions,
     workloads,
@@ -41,7 +42,7 @@ logger = logging.getLogger(__name__)
 
 _RESOURCES = (
     *(workloads, runs, imports, profiles, machines, trainings, versions, accuracy),
-    *(predictions, planning, simulations, operations, metrics),
+    *(predictions, planning, simulations, sites, operations, metrics),
 )
 
 
@@ -58,6 +59,7 @@ def create_app() -> FastAPI:
             Middleware(metrics.MetricsMiddleware),
             Middleware(AccessMiddleware),
             Middleware(predictions.PredictionShortcut),
+            Middleware(sites.EstimateShortcut),
             Middleware(BodyLimitMiddleware),
         ],
     )
