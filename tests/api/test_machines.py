@@ -29,7 +29,7 @@ def test_a_price_list_changes_prices_alone(service, name):
 def test_patch_keeps_what_it_does_not_state(service, name):
     for body in ({"cores": 4}, {"price_per_hour": 2}):
         answer = expect(service.client.patch(f"/v1/machines/{name}", json=body))
-    assert answer == {"name": name, "cores": 4, "memory_gb": None, "price_per_hour": 2}
+    assert (facts(service, name), answer["price_source"]) == ((4, None, 2), "set by hand")
 
 
 @pytest.mark.parametrize(

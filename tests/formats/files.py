@@ -45,14 +45,14 @@ def flink_job(number=1, parallelism=4, state="FINISHED", duration_ms=1500, name=
     return job | ({"vertices": [{"parallelism": parallelism}, {"parallelism": 1}]} if parallelism else {})
 
 
-def job_history(binary=False, last="JOB_FINISHED"):
+def job_history(binary=False, last="JOB_FINISHED", error=""):
     """Three maps of 10 s on two slots, and a reducer that starts early and ends 5 s after them. Runs for 28 s."""
 
     def attempt(kind, task, start_s, end_s, outcome="FINISHED"):
         ids = {"taskid": task, "attemptId": f"{task}_{start_s}"}
         return [
             (f"{kind}_ATTEMPT_STARTED", ids | {"startTime": at(start_s)}),
-            (f"{kind}_ATTEMPT_{outcome}", ids | {"finishTime": at(end_s)}),
+            (f"{kind}_ATTEMPT_{outcome}", ids | {"finishTime": at(end_s), "error": error}),
         ]
 
     def at(seconds):

@@ -40,8 +40,8 @@ class Log:
         self.now_ms += round(seconds * 1000)
         return self
 
-    def add_executor(self, number, cores, host):
-        about = {"Host": f"{SECRET}-{host}", "Total Cores": cores}
+    def add_executor(self, number, cores, host, profile=0):
+        about = {"Host": f"{SECRET}-{host}", "Total Cores": cores, "Resource Profile Id": profile}
         self.event("ExecutorAdded", {"Timestamp": self.now_ms, "Executor ID": str(number), "Executor Info": about})
 
     def run(self, *stages, result="JobSucceeded", message="", bytes_per_task=1000):
@@ -51,18 +51,25 @@ class Log:
             self.run_stage(stage, durations_s, ids[:at][-1:], 0 if at else bytes_per_task)
         return self.end_job(job, result, message)
 
-    def start_job(self, stages):
+    def start_job(self, stages, query=None):
         job, ids = self._jobs, list(range(self._stages, self._stages + stages))
         self._jobs, self._stages = job + 1, self._stages + stages
-        self.event("JobStart", {"Job ID": job, "Submission Time": self.now_ms, "Stage IDs": ids})
+        properties = {} if query is None else {"Properties": {"spark.sql.execution.id": str(query)}}
+        self.event("JobStart", {"Job ID": job, "Submission Time": self.now_ms, "Stage IDs": ids, **properties})
         return job, ids
+
+    def end_query(self, query, error=None):
+        """Spark 3.4 and later give an error, which is empty on success."""
+        fields = {"Event": "org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd", "executionId": query}
+        self.event("", fields | {"time": self.now_ms} | ({} if error is None else {"errorMessage": error}))
+        return self
 
     def end_job(self, job, result="JobSucceeded", message=""):
         outcome = {"Result": result} | ({"Exception": {"Message": message}} if message else {})
         self.event("JobEnd", {"Job ID": job, "Completion Time": self.now_ms, "Job Result": outcome})
         return self
 
-    def run_stage(self, stage, durations_s, parents=(), bytes_per_task=0):
+    def run_stage(self, stage, durations_s, parents=(), bytes_per_task=0, lineage=None):
         submitted_ms, free_at = self.now_ms, [self.now_ms] * self.slots
         for index, duration_s in enumerate(durations_s):
             launch_ms = free_at[0]
@@ -71,7 +78,7 @@ class Log:
         self.now_ms = max(free_at)
         about = {"Stage ID": stage, "Stage Attempt ID": 0, "Stage Name": SECRET, "Number of Tasks": len(durations_s)}
         times = {"Parent IDs": list(parents), "Submission Time": submitted_ms, "Completion Time": self.now_ms}
-        self.event("StageCompleted", {"Stage Info": about | times})
+        self.event("StageCompleted", {"Stage Info": about | times | ({"RDD Info": lineage} if lineage else {})})
 
     def task(self, stage, index, launch_ms, duration_s, reason="Success", bytes_read=0):
         where = {"Stage ID": stage, "Stage Attempt ID": 0}
@@ -120,10 +127,17 @@ def _snappy(content):
     return b"\x82SNAPPY\x00" + struct.pack(">II", 1, 1) + b"".join(struct.pack(">I", len(b)) + b for b in blocks)
 
 
+def _lzf(content):
+    """Literals alone. failing/spark.lzf has back references."""
+    packed = [(b"".join(bytes([len(run) - 1]) + run for run in _blocks(each, 32)), each) for each in _blocks(content)]
+    return b"".join(struct.pack(">3sHH", b"ZV\x01", len(block), len(each)) + block for block, each in packed)
+
+
 # As Spark's codecs frame them: zstd in many frames, lz4 and snappy in their Java libraries' blocks.
 CODECS = {
     "gzip": gzip.compress,
     "zstd": lambda content: b"".join(map(zstandard.compress, _blocks(content))),
     "lz4": _lz4,
+    "lzf": _lzf,
     "snappy": _snappy,
 }

@@ -199,3 +199,35 @@ def test_numbers_read_back_in_any_locale(imported, hundredths, marks):
     cells = [f"{number / 100:,.2f}".translate(str.maketrans(",.", marks)) for number in hundredths]
     runs = imported("\n".join(["vms;runtime_s", *(f"1;{cell}" for cell in cells)])).runs
     assert [run.runtime_s for run in runs] == [number / 100 for number in hundredths]
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "shuffle_gb",
+        "spill_bytes",
+        "gc_pct",
+        "GC %",
+        "Shuffle Read (MB)",
+        "memoryBytesSpilled",
+        "output_rows",
+        "failed_tasks",
+    ],
+)
+def test_what_an_engine_meters_is_no_dimension(imported, title):
+    assert imported(f"nodes,{title},runtime_s\n1,3,10\n2,4,6\n").runs[0].config == {"nodes": 1}
+
+
+@pytest.mark.parametrize(
+    "title", ["shuffle_partitions", "gc_threads", "shuffle_buffer_kb", "input_bytes", "write_batch_size"]
+)
+def test_a_setting_with_such_a_word_is_one(imported, title):
+    assert imported(f"nodes,{title},runtime_s\n1,3,10\n2,4,6\n").runs[0].config == {"nodes": 1, title: 3}
+
+
+@pytest.mark.parametrize(
+    ("end", "hour"),
+    [("2026-05-01 12:00", 10), ("1 May 2026 12:00", 10), ("1 May 2026 12:00 UTC", 12), ("2026-05-01T12:00-01:00", 13)],
+)
+def test_a_time_zone_is_for_times_that_name_none(imported, end, hour):
+    assert imported(f"runtime_s,end\n5,{end}\n", timezone="Europe/Paris").runs[0].finished_at.hour == hour

@@ -1,7 +1,9 @@
 """Archives, limits and damage."""
 
 import gzip
+import io
 import json
+import tarfile
 from contextlib import suppress
 
 import pytest
@@ -31,7 +33,7 @@ def test_a_folder_counts_what_it_leaves_out(imported):
     files |= {"logs/cut.gz": gzip.compress(finished_log())[:-90], "logs/README": "Hello", "logs/.good.crc": "crc"}
     result = imported(zipped(files))
     assert {run.id for run in result.runs} == {"app-1", "app-2"}
-    assert [entry.examples for entry in result.answer.left_out] == [["logs/README"], ["logs/cut.gz"]]
+    assert [entry.examples for entry in result.answer.left_out] == [["logs/README"], ["logs/cut.gz: Job app-1"]]
 
 
 def test_a_bad_row_in_one_table_refuses_the_folder(imported):
@@ -89,3 +91,33 @@ def test_damage_is_refused_or_read_but_never_a_crash(imported, sample, random):
     with suppress(RuncastError):
         runs = imported(sample[:at] + patch + sample[at + random.randrange(3) :]).runs
         assert all(run.runtime_s > 0 for run in runs)
+
+
+def tarred(files, mode):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode=mode) as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+def test_a_tar_is_read_like_a_zip(imported, mode):
+    lines = finished_log(app_id="app-2").splitlines(keepends=True)
+    files = {"./logs/a.lz4": CODECS["lz4"](finished_log()), "./logs/._a.lz4": b"fork"}
+    files |= {"./logs/events_10_00fab": b"".join(lines[9:]), "./logs/events_9_00fab": b"".join(lines[:9])}
+    for content in (tarred(files, mode), zipped({"inner.tgz": tarred(files, mode)})):
+        result = imported(content)
+        assert ({run.id for run in result.runs}, result.left_out) == ({"app-1", "app-2"}, {})
+
+
+@pytest.mark.parametrize("size", [600, 1024, 1100])
+def test_a_cut_tar_is_refused(imported, size):
+    assert "cut short" in imported.refusal(tarred({"a.csv": TABLE.encode(), "b.csv": TABLE.encode()}, "w")[:size])
+
+
+def test_one_bad_log_does_not_refuse_the_others(imported):
+    result = imported(zipped({"good": finished_log(), "joined": finished_log(app_id="a") + finished_log(app_id="b")}))
+    assert ([run.id for run in result.runs], sum(result.left_out.values())) == (["app-1"], 1)

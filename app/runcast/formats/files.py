@@ -96,10 +96,10 @@ class File:
             check_whole_size(content.tell())
         return content.getvalue()
 
-    def text(self) -> str:
+    def text(self, errors: str = "strict") -> str:
         content = self.content()
         try:
-            return content.decode(json.detect_encoding(content))
+            return content.decode(json.detect_encoding(content), errors)
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise Invalid(f"Line {line} is not UTF-8 text. Save the file as CSV UTF-8, JSON or xlsx.") from None

@@ -1,6 +1,5 @@
 """Flink jobs, from the REST API's answers, the archive of finished jobs, or what `flink run` prints."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -52,7 +51,7 @@ def _has_printed_job(text: str) -> bool:
 
 def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
     if not _is_rest_answer(file):
-        yield from _printed_jobs(file.content().decode(json.detect_encoding(file.head), "replace"))
+        yield from _printed_jobs(file.text(errors="replace"))
         return
     for document in json_documents(file.text()):
         if "subtasks" in document:

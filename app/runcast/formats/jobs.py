@@ -56,7 +56,8 @@ class Fact:
     role: Role
     meaning: str
     # When a new workload takes it unasked. A "mix" is of applications; a "stand-in" yields to any cluster size given.
-    taken: Literal["always", "never", "mix", "stand-in"] = "always"
+    # "if-used" is when some job has a value other than zero.
+    taken: Literal["always", "never", "mix", "stand-in", "if-used"] = "always"
     # Of a size.
     unit: str | None = None
 

@@ -1,25 +1,28 @@
 """The catalogue of machine types."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
-from operator import attrgetter
+from datetime import UTC, datetime
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from runcast.common.errors import NotFound, quote
+from runcast.common.errors import Invalid, NotFound, quote
 from runcast.formats.files import File
-from runcast.formats.machines import read_machines
+from runcast.formats.prices.lists import read_machines
+from runcast.formats.prices.offers import Market, Offer, PriceList, architecture_by_name
 from runcast.modeling.dimensions import read_label
 from runcast.modeling.domain import Catalogue, MachineSize
 from runcast.services.paging import Page, Paging, page
+from runcast.services.training.jobs import retrain_outdated
 from runcast.store.database import Database
 from runcast.store.inserts import insert
 from runcast.store.revision import announce_change
 from runcast.store.tables import Machine
 
-_FACTS = ("cores", "memory_gb", "price_per_hour")
+_FACTS = ("cores", "memory_gb", "price_per_hour", "architecture", "price_source", "priced_at")
+_BY_HAND = "set by hand"
 
 
 @dataclass(frozen=True)
@@ -28,30 +31,57 @@ class MachineInfo:
     cores: float | None
     memory_gb: float | None
     price_per_hour: float | None
+    architecture: str | None = None
+    price_source: str | None = None
+    priced_at: datetime | None = None
 
 
 @dataclass(frozen=True)
 class MachinesImported:
     created: int
     updated: int
+    # Types that lost their price, as it was for another region or market.
+    unpriced: int
     # The title of the column that each field came from.
     columns: dict[str, str]
+    price_source: str | None
 
 
-def put_machine(db: Database, machine: MachineInfo, keep_unstated: bool = False) -> MachineInfo:
+@dataclass(frozen=True)
+class PriceSource:
+    source: str
+    machines: int
+    priced_at: datetime | None
+
+
+def put_machine(db: Database, name: str, offer: Offer, keep_unstated: bool = False) -> MachineInfo:
     with db.write() as session:
-        _store(session, [machine], keep_unstated)
-        return _describe(_get(session, machine.name))
+        _store(session, {read_label("name", name): offer}, _BY_HAND, keep_unstated)
+        retrain_outdated(db, session)
+        return _describe(_get(session, name))
 
 
-def import_machines(db: Database, path: Path) -> MachinesImported:
-    """All of the table, or nothing. What it does not state stays as it is, so a price list updates prices alone."""
-    table = read_machines(File.at(path))
-    machines = [MachineInfo(name, *map(facts.get, _FACTS)) for name, facts in table.facts.items()]
+def import_machines(
+    db: Database, path: Path, region: str | None = None, market: Market = "on_demand"
+) -> MachinesImported:
+    """All of the file, or nothing. What it does not state stays as it is, so a price list updates prices alone."""
+    prices = read_machines(File.at(path), region, market)
     with db.write() as session:
-        known = table.facts.keys() & set(session.scalars(sa.select(Machine.name)))
-        _store(session, machines, keep_unstated=True)
-    return MachinesImported(len(machines) - len(known), len(known), table.columns)
+        known = prices.offers.keys() & set(session.scalars(sa.select(Machine.name)))
+        _store(session, prices.offers, prices.source, keep_unstated=True)
+        unpriced = _drop_other_prices(session, prices)
+        retrain_outdated(db, session)
+    source = prices.source if "price_per_hour" in prices.columns else None
+    return MachinesImported(len(prices.offers) - len(known), len(known), unpriced, prices.columns, source)
+
+
+def price_sources(db: Database) -> list[PriceSource]:
+    """Which prices are in use, the commonest first."""
+    query = sa.select(Machine.price_source, sa.func.count(), sa.func.max(Machine.priced_at))
+    query = query.where(Machine.price_per_hour.is_not(None)).group_by(Machine.price_source)
+    with db.read() as session:
+        sources = [PriceSource(source or "source unknown", count, at) for source, count, at in session.execute(query)]
+    return sorted(sources, key=lambda each: (-each.machines, each.source))
 
 
 def get_machine(db: Database, name: str) -> MachineInfo:
@@ -78,9 +108,25 @@ def sizes(machines: Mapping[str, MachineInfo]) -> Catalogue:
     return {name: MachineSize(machine.cores, machine.memory_gb) for name, machine in machines.items()}
 
 
-def _store(session: Session, machines: Sequence[MachineInfo], keep_unstated: bool) -> None:
+def of_measured_architecture(machines: Mapping[str, MachineInfo], measured: Collection[str]) -> dict[str, MachineInfo]:
+    """Without the types on which the program may not run. One of unknown architecture is taken to be x86."""
+
+    def architecture(name: str) -> str:
+        return (machines[name].architecture if name in machines else architecture_by_name(name)) or "x86_64"
+
+    known = set(map(architecture, measured)) or {"x86_64"}
+    return {name: machine for name, machine in machines.items() if architecture(name) in known}
+
+
+def _store(session: Session, offers: Mapping[str, Offer], source: str, keep_unstated: bool) -> None:
+    origin = {"price_source": source, "priced_at": datetime.now(UTC)}
     # In order, so that two imports at once cannot deadlock.
-    rows = [asdict(each) | {"name": read_label("name", each.name)} for each in sorted(machines, key=attrgetter("name"))]
+    rows = [
+        {"name": name} | asdict(offer) | (dict.fromkeys(origin) if offer.price_per_hour is None else origin)
+        for name, offer in sorted(offers.items())
+    ]
+    if not rows:
+        raise Invalid("The file has no machine type.")
     statement = insert(session, Machine)
     replacement = {
         fact: sa.func.coalesce(statement.excluded[fact], getattr(Machine, fact) if keep_unstated else sa.null())
@@ -88,6 +134,20 @@ def _store(session: Session, machines: Sequence[MachineInfo], keep_unstated: boo
     }
     session.connection().execute(statement.on_conflict_do_update(index_elements=["name"], set_=replacement), rows)
     announce_change(session)
+
+
+def _drop_other_prices(session: Session, prices: PriceList) -> int:
+    """Else plans would compare one region's prices with another's, or rent what is not on offer."""
+    query = sa.select(Machine).where(Machine.price_source.not_in((prices.source, _BY_HAND))).order_by(Machine.name)
+    stale = [
+        machine
+        for machine in session.scalars(query)
+        if machine.name in prices.elsewhere
+        or (prices.replaces and str(machine.price_source).startswith(prices.replaces))
+    ]
+    for machine in stale:
+        machine.price_per_hour = machine.price_source = machine.priced_at = None
+    return len(stale)
 
 
 def _get(session: Session, name: str) -> Machine:
@@ -98,4 +158,8 @@ def _get(session: Session, name: str) -> Machine:
 
 
 def _describe(machine: Machine) -> MachineInfo:
-    return MachineInfo(machine.name, machine.cores, machine.memory_gb, machine.price_per_hour)
+    architecture = machine.architecture or architecture_by_name(machine.name)
+    size = machine.cores, machine.memory_gb
+    return MachineInfo(
+        machine.name, *size, machine.price_per_hour, architecture, machine.price_source, machine.priced_at
+    )

@@ -5,7 +5,7 @@ def test_the_catalogue_can_be_set_exported_imported_and_emptied(runcast, tmp_pat
     name = f"a b/{uuid.uuid4().hex[:8]}"
 
     def listed():
-        return [list(each.values())[1:] for each in runcast("machines list --json").json() if each["name"] == name]
+        return [list(each.values())[1:4] for each in runcast("machines list --json").json() if each["name"] == name]
 
     runcast(f"machines set '{name}' --cores 4 --memory-gb 16")
     runcast(f"machines set '{name}' --price-per-hour 0.125")

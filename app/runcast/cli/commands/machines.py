@@ -19,6 +19,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="The machine type, suc
 
 _PATH = "/v1/machines"
 _COLUMNS = ("name", "cores", "memory_gb", "price_per_hour")
+_SHOWN = (*_COLUMNS, "architecture", "price_source")
 
 
 @group.command("list")
@@ -43,29 +44,38 @@ def set_machine(
     cores: Annotated[float | None, typer.Option(help="Cores of one machine.")] = None,
     memory_gb: Annotated[float | None, typer.Option(help="Its memory.")] = None,
     price_per_hour: Annotated[float | None, typer.Option(help="Its price, in your currency.")] = None,
+    architecture: Annotated[str | None, typer.Option(help="Its processor's: x86_64 or arm64.")] = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
     """Add a machine type, or change what is given of it."""
-    facts = given({"cores": cores, "memory_gb": memory_gb, "price_per_hour": price_per_hour})
+    facts = given(
+        {"cores": cores, "memory_gb": memory_gb, "price_per_hour": price_per_hour, "architecture": architecture}
+    )
     with connect(url, key) as client:
         _show([client.http.send("PATCH", _path(name), facts)])
 
 
 @group.command("import")
 def import_machines(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="FILE", help="A table, or - for standard input.")],
+    file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="FILE", help="The file, or - for standard input.")],
+    region: Annotated[str | None, typer.Option(help="Such as us-east-1, if the file has several.")] = None,
+    market: Annotated[str, typer.Option(help="on_demand or spot.")] = "on_demand",
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
-    """Add or update machine types from a table with name, cores, memory_gb and price_per_hour."""
+    """Import machine types from AWS's price list or describe-instance-types, SkyPilot's catalogue, or a table."""
     with connect(url, key) as client:
-        answer = client.http.upload(_PATH, file)
+        answer = client.http.upload(_PATH, file, given({"region": region, "market": market.replace("-", "_")}))
     if as_json:
         output.show_json(answer)
     else:
         output.say(f"Added {phrases.count(answer['created'], 'machine type')} and updated {answer['updated']:,}.")
+        if answer["price_source"]:
+            output.say(f"Prices: {answer['price_source']}.")
+        if answer["unpriced"]:
+            output.say(f"Removed the price of {phrases.count(answer['unpriced'], 'type')} not on offer there.")
         output.show_table(["column", "read as"], [(title, field) for field, title in answer["columns"].items()])
 
 
@@ -84,5 +94,5 @@ def _path(name: str) -> str:
 
 
 def _show(machines: Sequence[Mapping[str, Any]]) -> None:
-    rows = ([("" if each[column] is None else phrases.value(each[column])) for column in _COLUMNS] for each in machines)
-    output.show_table(_COLUMNS, rows)
+    rows = ([("" if each[column] is None else phrases.value(each[column])) for column in _SHOWN] for each in machines)
+    output.show_table(_SHOWN, rows)

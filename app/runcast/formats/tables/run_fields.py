@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
@@ -66,7 +67,9 @@ def read_field(rows: Finished, header: Header, name: str, column: int, options: 
     if name != "finished_at":
         readers = {"excluded": read_flag, "profile": _profile}
         return read_cells(rows.table, column, readers.get(name, exact_text if header.is_export else _text))
-    moments = read_moments(rows.table, column, options.day_first)
+    moments = read_moments(
+        rows.table, column, options.day_first, ZoneInfo(options.timezone) if options.timezone else UTC
+    )
     return list(map(_end, moments, rows.runtimes_s)) if header.titles[column].key in purposes.START else moments
 
 
@@ -82,7 +85,7 @@ def _with_units(table: Table, layout: Layout) -> Table:
 
 def _end(start: datetime | None, runtime_s: float | None) -> datetime | None:
     try:
-        return start and start + timedelta(seconds=runtime_s or 0)
+        return start and start.astimezone(UTC) + timedelta(seconds=runtime_s or 0)
     except OverflowError:
         # Refused, with its row, when the run is checked.
         return start

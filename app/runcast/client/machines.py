@@ -1,0 +1,55 @@
+"""The catalogue of machine types and their prices."""
+
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from runcast.client.feature import Answer, Feature
+from runcast.client.transport import given
+
+
+class MachineType(Answer):
+    name: str
+    cores: float | None
+    memory_gb: float | None
+    price_per_hour: float | None
+    architecture: str | None
+    price_source: str | None
+    priced_at: datetime | None
+
+
+class MachinesImported(Answer):
+    created: int
+    updated: int
+    unpriced: int
+    columns: dict[str, str]
+    price_source: str | None
+
+
+class PriceSource(Answer):
+    source: str
+    machines: int
+    priced_at: datetime | None
+
+
+class Machines(Feature):
+    def machines(self) -> list[MachineType]:
+        return list(map(MachineType, self.http.items("/v1/machines")))
+
+    def import_machines(
+        self,
+        source: str | PathLike[str] | BinaryIO,
+        *,
+        region: str | None = None,
+        market: Literal["on_demand", "spot"] = "on_demand",
+    ) -> MachinesImported:
+        """Adds or updates the types in AWS's price list or description, SkyPilot's catalogue, or a table."""
+        if isinstance(source, str | PathLike):
+            with Path(source).open("rb") as file:
+                return self.import_machines(file, region=region, market=market)
+        return MachinesImported(self.http.upload("/v1/machines", source, given({"region": region, "market": market})))
+
+    def prices(self) -> list[PriceSource]:
+        """Where the catalogue's prices came from."""
+        return list(map(PriceSource, self.http.send("GET", "/v1/prices")["items"]))
