@@ -75,7 +75,7 @@ def extend_monitoring() -> None:
     op.add_column("workloads", required("recent_runs_revision", sa.BigInteger, server_default="0"))
     with op.batch_alter_table("checks") as checks:
         for column in ("spread", "doubt", "evidence"):
-            checks.alter_column(column, nullable=True)
+            checks.drop_column(column)
 
 
 def retrain() -> None:

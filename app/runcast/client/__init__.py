@@ -4,6 +4,7 @@ import os
 from typing import Self
 
 from runcast.client.imports import Imports
+from runcast.client.machines import Machines
 from runcast.client.plans import Plans
 from runcast.client.predictions import Predictions
 from runcast.client.runs import Runs
@@ -13,7 +14,7 @@ from runcast.client.transport import DEFAULT_URL, Transport
 from runcast.client.workloads import Workloads
 
 
-class Client(Workloads, Runs, Sites, Imports, Trainings, Predictions, Plans):
+class Client(Workloads, Runs, Sites, Imports, Trainings, Predictions, Plans, Machines):
     """A Runcast service, at RUNCAST_URL and with RUNCAST_API_KEY unless `url` and `key` are given.
 
     Requests that are safe to repeat are tried `retries` more times while the service is away.

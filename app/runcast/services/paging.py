@@ -33,10 +33,12 @@ def page(
     key: InstrumentedAttribute[Any],
     paging: Paging,
     describe: Callable[[Row], Item],
+    descending: bool = False,
 ) -> Page[Item]:
     if paging.cursor:
-        query = query.where(key > _position(paging.cursor, isinstance(key.type, sa.Text)))
-    rows = session.scalars(query.order_by(key).limit(paging.limit + 1)).all()
+        position = _position(paging.cursor, isinstance(key.type, sa.Text))
+        query = query.where(key < position if descending else key > position)
+    rows = session.scalars(query.order_by(key.desc() if descending else key).limit(paging.limit + 1)).all()
     cursor = str(getattr(rows[-2], key.key)).encode().hex() if len(rows) > paging.limit else None
     return Page([describe(row) for row in rows[: paging.limit]], cursor)
 

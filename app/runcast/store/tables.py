@@ -185,11 +185,7 @@ class Check(Base):
     version: Mapped[int]
     predicted_s: Mapped[float]
     percentile: Mapped[float]
-    spread: Mapped[float | None]
-    doubt: Mapped[float | None]
     extrapolated: Mapped[bool]
-    # Whether a miss on this run speaks of drift.
-    evidence: Mapped[bool | None]
 
 
 class Machine(Base):
