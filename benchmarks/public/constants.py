@@ -9,24 +9,24 @@ import numpy as np
 from benchmarks.public.cases import SOURCES, Case
 from benchmarks.public.scores import overall, score
 from runcast.common.arrays import Floats
-from runcast.modeling.gp import cliffs, evidence, floors, prior, trust
+from runcast.modeling.gp import inference, kernel, likelihood, mean
 from runcast.modeling.kinds import fit, load_model, options_type
 
 # Where each constant is, and the values that it may take. The first is a round guess, kept unless the data object.
 CHOICES = [
-    (prior.SLOPES, "size", (0.9, 1.0)),
-    (prior.SLOPE_DEVIATIONS, "nodes", (0.3, 0.2)),
-    (prior.SLOPE_DEVIATIONS, "cores", (0.3, 0.2)),
-    (prior.DEVIATIONS, "joint", (0.1, 0.3)),
-    (prior.DEVIATIONS, "dimension", (0.1, 0.15)),
-    (prior.DEVIATIONS, "headroom", (0.1, 0.07)),
-    (prior.LENGTHS, "joint", (2.0, 4.0)),
-    (evidence.SPREADS, "term", (1.5, 2.0)),
-    (evidence.SPREADS, "shared", (1.0, 0.5)),
-    (vars(floors), "CHANCE", (0.5, 0.7)),
-    (vars(floors), "FLAT_SHARE", (0.1, 0.35)),
-    (vars(cliffs), "CHANCE", (0.1, 0.3)),
-    (vars(trust), "SLOW_SHARE", (0.5, 0.9)),
+    (kernel.SLOPES, "size", (0.9, 1.0)),
+    (kernel.SLOPE_DEVIATIONS, "nodes", (0.3, 0.2)),
+    (kernel.SLOPE_DEVIATIONS, "cores", (0.3, 0.2)),
+    (kernel.DEVIATIONS, "joint", (0.1, 0.3)),
+    (kernel.DEVIATIONS, "dimension", (0.1, 0.15)),
+    (kernel.DEVIATIONS, "headroom", (0.1, 0.07)),
+    (kernel.LENGTHS, "joint", (2.0, 4.0)),
+    (inference.SPREADS, "term", (1.5, 2.0)),
+    (inference.SPREADS, "shared", (1.0, 0.5)),
+    (vars(mean), "AMDAHL_CHANCE", (0.5, 0.7)),
+    (vars(mean), "FLAT_SHARE", (0.1, 0.35)),
+    (vars(mean), "CHANGEPOINT_CHANCE", (0.1, 0.3)),
+    (vars(likelihood), "SLOW_SHARE", (0.5, 0.9)),
 ]
 
 

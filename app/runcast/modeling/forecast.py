@@ -17,7 +17,7 @@ TAIL_LEVELS = np.concatenate([np.arange(50, 90, 2) / 100, np.arange(90, 100) / 1
 # The slowest few runs show how fast the tail falls off beyond them.
 _SLOWEST = 5
 # How much longer, in log runtime, a timed-out run is expected to have needed when no finished run can tell.
-_OVERRUN = 0.5
+_OVERRUN = 0.7
 
 
 class Bounds(NamedTuple):
@@ -44,7 +44,9 @@ class Tail:
     quantiles: Floats
     # The forecast's scale at those runs. Where it is larger, the difference adds to the tail as a variance does.
     scale: float = 0.0
-    _tables: dict[float, tuple[Floats, Floats]] = field(default_factory=dict, init=False, repr=False)
+    # (n,) for a tail that differs by point: what the squares of its quantiles are multiplied by.
+    weights: Floats | None = None
+    _tables: dict[float, tuple[Floats, Floats]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, forecast: "Forecast", runtimes_s: Floats, timed_out: Mask | None = None) -> "Tail":
@@ -57,7 +59,11 @@ class Tail:
         known = np.isfinite(ratios) & ~(censored & (ratios <= 0))
         if not known.any():
             return cls(np.zeros(len(TAIL_LEVELS)))
-        return cls(_record_quantiles(ratios[known], censored[known]), float(np.median(scales[known])))
+        ratios, scales, scale = ratios[known], scales[known], float(np.median(scales[known]))
+        # What a wider forecast already allowed for at a run's own configuration is not the whole job's tail.
+        allowed = 4 * np.maximum(scales**2 - scale**2, 0)
+        ratios = np.sqrt(np.maximum(np.maximum(ratios, 0) ** 2 - allowed, 0))
+        return cls(_record_quantiles(ratios, censored[known]), scale)
 
     @classmethod
     def step(cls, chance: float, factor: float) -> "Tail":
@@ -75,12 +81,13 @@ class Tail:
         """(k, n) log ratios to the median, at (k, 1) quantiles of Student's t that are not below zero."""
         squares = standard * standard
         own = np.interp(squares, *self._table(degrees_of_freedom))
-        offsets: Floats = np.sqrt(own + squares * self._added(scales))
+        offsets: Floats = np.sqrt((own if self.weights is None else own * self.weights) + squares * self._added(scales))
         return offsets
 
     def standardise(self, offsets: Floats, scales: Floats, degrees_of_freedom: float) -> Floats:
         """The inverse of `offsets`, for one offset a point."""
         knots, own = self._table(degrees_of_freedom)
+        own = own if self.weights is None else own * self.weights[:, None]
         wanted, reached = offsets * offsets, own + self._added(scales)[:, None] * knots
         if len(reached) == 1:
             return np.sqrt(np.interp(wanted, reached[0], knots))
@@ -106,12 +113,12 @@ def _record_quantiles(ratios: Floats, censored: Mask) -> Floats:
     order = np.lexsort((censored, ratios))
     ratios, censored, count = ratios[order], censored[order], len(ratios)
     survival = np.cumprod(1 - ~censored / np.arange(count + 1, 1, -1))
-    slowest = ratios[-_SLOWEST - 1 :]
+    slowest = ratios[-min(_SLOWEST, count // 4) - 1 :]
     unexplained = 1 - 1 / ((count + 1) * survival[-1])
-    decay = max((slowest - slowest[0]).sum() / _SLOWEST, _OVERRUN * unexplained)
+    decay = max((slowest - slowest[0]).sum() / max(len(slowest) - 1, 1), _OVERRUN * unexplained)
     ranks = np.minimum(np.searchsorted(1 - survival, TAIL_LEVELS - 1e-9), count - 1)
     quantiles = ratios[ranks] + decay * np.maximum(np.log(survival[-1] / (1 - TAIL_LEVELS)), 0)
-    return np.where(TAIL_LEVELS > 0.5, np.maximum(quantiles, 0), 0)
+    return np.where(TAIL_LEVELS > 0.5, quantiles, 0)
 
 
 @dataclass(slots=True)

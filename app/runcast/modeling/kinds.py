@@ -7,19 +7,23 @@ A kind is a package of three modules, so that serving never imports what fitting
 - `fitting.fit(dataset, options, seed) -> Fit`, which raises `CannotTrain` where the kind does not apply.
 """
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, Protocol
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from runcast.modeling.dataset import Dataset
 from runcast.modeling.domain import Domain
-from runcast.modeling.forecast import Forecast
+from runcast.modeling.forecast import Forecast, Tail
 from runcast.modeling.points import Points
 
 AUTO = "auto"
+# The newest so many runs make the tail, which shows chances down to one in a thousand or so.
+_TAIL_RUNS = 4000
 
 # `auto` serves the first that applies, unless another clearly beats it.
 KINDS = {
@@ -47,6 +51,17 @@ class Fit:
     diagnose: Callable[[], dict[str, Any]]
 
 
+@dataclass(frozen=True)
+class _WithTail:
+    model: Model
+    tails: tuple[Tail, ...]
+
+    def forecast(self, points: Points) -> Forecast:
+        forecast = self.model.forecast(points)
+        forecast.tails += self.tails
+        return forecast
+
+
 def options_type(kind: str) -> type[KindOptions]:
     options: type[KindOptions] = KindOptions if kind == AUTO else import_module(f"{KINDS[kind]}.options").Options
     return options
@@ -54,12 +69,26 @@ def options_type(kind: str) -> type[KindOptions]:
 
 def load_model(kind: str, parameters: Mapping[str, Any], domain: Domain) -> Model:
     model: Model = import_module(f"{KINDS[kind]}.model").load(parameters, domain)
-    return model
+    return _WithTail(model, (Tail.from_json(parameters["tail"]),)) if "tail" in parameters else model
 
 
 def fit(kind: str, dataset: Dataset, options: KindOptions, seed: int) -> Fit:
+    """Whatever a kind makes of slow and timed-out runs, they stay in its tail, unless it is fitted as `published`."""
     fitted: Fit = import_module(f"{KINDS[kind]}.fitting").fit(dataset, options, seed)
-    return fitted
+    if getattr(options, "published", False) or not dataset.configs:
+        return fitted
+    tail = _record(dataset, load_model(kind, fitted.parameters, dataset.domain))
+    return replace(fitted, parameters=fitted.parameters | {"tail": tail.to_json()})
+
+
+def _record(dataset: Dataset, model: Model) -> Tail:
+    share = min(_TAIL_RUNS / (len(dataset.runtimes_s) + len(dataset.timed_out)), 1.0)
+    ended = slice(-math.ceil(share * len(dataset.runtimes_s)), None)
+    stopped = dataset.timed_out[-math.ceil(share * len(dataset.timed_out)) :]
+    killed = dataset.domain.encode([run.config for run in stopped], pool_unseen=True)
+    points = dataset.domain.points(np.concatenate([dataset.points.values[dataset.config_of_run[ended]], killed.values]))
+    runtimes_s = np.append(dataset.runtimes_s[ended], [run.runtime_s for run in stopped])
+    return Tail.of(model.forecast(points), runtimes_s, np.arange(len(points)) >= len(points) - len(stopped))
 
 
 def fit_model(kind: str, dataset: Dataset, options: KindOptions, seed: int) -> Model:

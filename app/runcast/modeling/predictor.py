@@ -6,9 +6,11 @@ from typing import Any
 
 from runcast.common.errors import Conflict
 from runcast.modeling.domain import Catalogue, Domain
+from runcast.modeling.gp.model import from_format_1
 from runcast.modeling.kinds import KINDS, Model, load_model
+from runcast.modeling.traces.footprint import Footprint
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Predictor:
     kind: str
     domain: Domain
     model: Model
+    footprint: Footprint | None = None
 
     @classmethod
     def open(cls, document: Mapping[str, Any], catalogue: Catalogue | None = None) -> "Predictor":
@@ -23,4 +26,8 @@ class Predictor:
         if document["format"] > FORMAT or document["kind"] not in KINDS:
             raise Conflict("This model version was written by a newer Runcast. Upgrade, or pin an older version.")
         domain = Domain.from_json(document["domain"]).with_new_machines(catalogue or {})
-        return cls(document["kind"], domain, load_model(document["kind"], document["parameters"], domain))
+        kind, parameters = document["kind"], document["parameters"]
+        if document["format"] == 1 and kind == "gp":
+            parameters = from_format_1(parameters)
+        footprint = Footprint.from_json(stored) if (stored := document.get("footprint")) else None
+        return cls(kind, domain, load_model(kind, parameters, domain), footprint)

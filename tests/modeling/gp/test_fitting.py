@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from runcast.modeling.domain import MachineSize
 from runcast.modeling.gp import fitting
+from runcast.modeling.gp.model import load
 from tests.modeling.trained import Unscored, dataset_of, grid, measure
 
 MACHINES = {
@@ -91,16 +92,16 @@ def test_effects_are_told_in_plain_words():
 def test_covariance_is_least_where_the_runs_are():
     model = Unscored(dataset_of({"vms": "nodes"}, measure(grid(vms=[1, 2, 64]), lambda vms: 100 / vms, repeats=5)))
     points = model.points(*grid(vms=[2, 11, 12]))
-    covariance = model.predictor.model.covariance(points, points)
+    covariance = load(model.document["parameters"], model.predictor.domain).covariance(points, points)
     assert np.linalg.eigvalsh(covariance).min() > 0
     assert covariance[1, 2] > 0.8 * covariance[1, 1] > 10 * covariance[0, 0]
 
 
 def test_past_the_limit_a_sample_of_configurations_is_fitted_and_that_is_said(monkeypatch):
     monkeypatch.setattr(fitting, "MAX_CONFIGURATIONS", 400)
-    runs = measure(grid(input=range(100, 1100)), lambda input: input)
-    model = Unscored(dataset_of({"input": "size"}, runs, timed_out=[({"input": 5000}, 100)]))
-    assert model.runtime(input=555.5) == pytest.approx(555.5, rel=0.02)
+    runs = measure(grid(vms=range(100, 1100)), lambda vms: 1e5 / vms)
+    model = Unscored(dataset_of({"vms": "nodes"}, runs, timed_out=[({"vms": 5000}, 1)]))
+    assert model.runtime(vms=500.5) == pytest.approx(200, rel=0.02)
     assert "sample" in model.diagnostics["summary"][-1]
 
 

@@ -1,4 +1,4 @@
-"""Fits `gp`."""
+"""Fits the process, and writes the document that `model` serves from."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,27 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from runcast.common.arrays import Floats, Mask
+from runcast.common.arrays import Floats
 from runcast.common.errors import CannotTrain
 from runcast.modeling.dataset import Dataset
-from runcast.modeling.gp.coordinates import Coordinates
-from runcast.modeling.gp.crowds import crowds
+from runcast.modeling.domain import Domain
+from runcast.modeling.gp import calibration
 from runcast.modeling.gp.diagnostics import diagnose
-from runcast.modeling.gp.layout import lay_out
-from runcast.modeling.gp.learning import learn
-from runcast.modeling.gp.loners import loners
+from runcast.modeling.gp.features import CLUSTER, LEVEL, Coordinates, lay_out
+from runcast.modeling.gp.inference import MAX_INDUCING, Solution, choose_inducing, learn, posterior
+from runcast.modeling.gp.kernel import Prior, prior
+from runcast.modeling.gp.likelihood import Observations, all_configs, observe
+from runcast.modeling.gp.mean import look_up, outlying_levels, random_effects
 from runcast.modeling.gp.model import label_codes
-from runcast.modeling.gp.parameters import parameters
-from runcast.modeling.gp.posterior import choose_anchors, posterior
-from runcast.modeling.gp.prior import Prior, prior
-from runcast.modeling.gp.readings import Readings, read, with_timeouts
-from runcast.modeling.gp.solution import Solution
-from runcast.modeling.gp.tables import look_up
 from runcast.modeling.kinds import Fit, KindOptions
+from runcast.modeling.traces.fitting import trace_prior
 
 # Beyond this many configurations a sample of them gives the same curve, and bounds the memory needed.
 MAX_CONFIGURATIONS = 20_000
-# Up to this many, it may be open to dispute which reading is the wild one.
+# Up to this many, it may be open to dispute which observation is the wild one.
 _DISPUTABLE = 12
 
 
@@ -34,48 +31,95 @@ def fit(dataset: Dataset, options: KindOptions, seed: int) -> Fit:
     if not dataset.configs:
         stopped = ", since a timed-out run gives only a lower bound" if dataset.timed_out else ""
         raise CannotTrain(f"gp needs one successful run{stopped}. Measure one.")
-    solution = _solve(dataset, np.random.default_rng(seed))
-    written = parameters(solution)
+    coordinates, located = _locate(dataset)
+    solution = _solve(dataset, coordinates, located, np.random.default_rng(seed))
+    written = _parameters(solution, located[: len(dataset.configs)])
     return Fit(written, partial(diagnose, solution, written))
 
 
-def _solve(dataset: Dataset, random: np.random.Generator) -> Solution:
-    runs, stopped = with_timeouts(dataset)
-    coordinates, located = _locate(dataset, runs, stopped)
-    believed = prior(coordinates, all_sized=not np.isnan(dataset.points.resources).any())
-    readings = read(runs, stopped)
-    levels = crowds(coordinates, located, readings, [len(each) for each in dataset.domain.measured_labels.values()])
-    anchors = choose_anchors(believed.kernel, located, readings, random)
-    used = np.union1d(anchors, random.permutation(len(located))[:MAX_CONFIGURATIONS])
-    located, readings, anchors = located[used], readings[used], np.searchsorted(used, anchors)
-
-    def solve(levels: list[dict[str, Any]]) -> Solution:
-        leveled = replace(readings, logs=readings.logs - look_up(levels, located))
-        learnt = learn(coordinates, believed, located[anchors], leveled[anchors])
-        found = posterior(learnt, located, leveled, anchors)
-        other = _second_opinion(coordinates, believed, located, leveled) if len(used) <= _DISPUTABLE else None
-        return Solution(
-            dataset, runs, stopped, coordinates, levels, used, located, leveled, anchors, learnt, found, other
-        )
-
-    solution = solve(levels)
-    apart = loners(coordinates, located, solution.readings, solution.posterior)
-    return solve(levels + apart) if apart else solution
-
-
-def _locate(dataset: Dataset, runs: Dataset, stopped: Mask) -> tuple[Coordinates, Floats]:
+def _locate(dataset: Dataset) -> tuple[Coordinates, Floats]:
     """A label that only timed-out runs have is not in the domain, yet it gets a code."""
-    domain = dataset.domain
-    points = domain.encode(runs.configs, pool_unseen=True) if stopped.any() else dataset.points
-    coordinates = lay_out(domain, points)
+    domain, (configs, _) = dataset.domain, all_configs(dataset)
+    points = domain.encode(configs, pool_unseen=True) if dataset.timed_out else dataset.points
+    coordinates = lay_out(domain, points, trace_prior(dataset))
     located = coordinates.of(points)
     for column, (name, known) in enumerate(domain.labels.items(), len(coordinates.numeric)):
-        located[:, column] = label_codes([str(config[name]) for config in runs.configs], known)
+        located[:, column] = label_codes([str(config[name]) for config in configs], known)
     return coordinates, located
 
 
-def _second_opinion(coordinates: Coordinates, believed: Prior, located: Floats, readings: Readings) -> Floats:
-    """(m,) the curve of a fit that doubts readings before it doubts the prior."""
-    learnt = learn(coordinates, believed, located, readings, sceptical=True)
-    weights = posterior(learnt, located, readings, np.arange(len(located))).weights
+def _solve(dataset: Dataset, coordinates: Coordinates, located: Floats, random: np.random.Generator) -> Solution:
+    believed = prior(coordinates, all_sized=not np.isnan(dataset.points.resources).any())
+    cells = observe(dataset, coordinates, located, believed.slopes)
+    located, observations, first = cells.located, cells.observations, len(coordinates.numeric)
+    # The inducing points could not carry so many labels.
+    counts = enumerate(map(len, dataset.domain.measured_labels.values()), first)
+    crowded = {column: count for column, count in counts if len(located) > MAX_INDUCING and count > MAX_INDUCING // 4}
+    levels = random_effects(located, first, observations, crowded)
+    inducing = choose_inducing(believed.kernel, located, observations, random)
+    used = np.union1d(inducing, random.permutation(len(located))[:MAX_CONFIGURATIONS])
+    located, observations, inducing = located[used], observations[used], np.searchsorted(used, inducing)
+
+    def solve(levels: list[dict[str, Any]]) -> Solution:
+        leveled = replace(observations, logs=observations.logs - look_up(levels, located))
+        learnt = learn(coordinates, believed, located[inducing], leveled[inducing])
+        found = posterior(learnt, located, leveled, inducing)
+        disputable = len(used) <= _DISPUTABLE and not leveled.confirmed.all()
+        robust = _robust_curve(coordinates, believed, located, leveled) if disputable else None
+        return Solution(dataset, cells, coordinates, levels, used, located, leveled, inducing, learnt, found, robust)
+
+    solution = solve(levels)
+    surprises = (solution.observations.logs - solution.posterior.expected) * solution.posterior.outlying
+    apart = outlying_levels(coordinates, located, solution.observations, surprises)
+    return solve(levels + apart) if apart else solution
+
+
+def _robust_curve(coordinates: Coordinates, believed: Prior, located: Floats, observations: Observations) -> Floats:
+    """(m,) the curve of a fit that inflation observations before it inflation the prior."""
+    learnt = learn(coordinates, believed, located, observations, outliers_first=True)
+    weights = posterior(learnt, located, observations, np.arange(len(located))).weights
     return np.asarray(learnt.trend(located) + learnt.kernel.between(located, located).dot(weights))
+
+
+def _parameters(solution: Solution, succeeded: Floats) -> dict[str, Any]:
+    learnt, kernel = solution.learnt, solution.learnt.kernel
+    weights = {"curve": solution.posterior.weights, **calibration.outlier_corrections(solution)}
+    noise = calibration.noise_by_runtime(solution.observations, solution.posterior, learnt.run_variance)
+    slopes = learnt.slopes.copy()
+    slopes[solution.coordinates.names.index(LEVEL)] += calibration.median_lift(solution)
+    return {
+        "coordinates": solution.coordinates.stored,
+        "kernel": {name: getattr(kernel, name).tolist() for name in ("slope_variances", "sharpness", "variances")},
+        "inducing": _inducing(solution),
+        "slopes": slopes.tolist(),
+        "tables": learnt.tables,
+        "levels": solution.levels,
+        "weights": {name: values.tolist() for name, values in weights.items()},
+        "run_variance": learnt.run_variance,
+        "noise_by_runtime": [part.tolist() for part in noise],
+        "widths": calibration.widths(solution, *noise),
+        **calibration.student(len(solution.dataset.runtimes_s)),
+        "extrapolation_edges": calibration.extrapolation_edges(solution.coordinates, succeeded),
+        "unvaried": _unvaried(solution.dataset.domain, traced=bool(solution.coordinates.traces)),
+    }
+
+
+def _unvaried(domain: Domain, traced: bool) -> list[str]:
+    """The dimensions whose effect rests on the prior alone."""
+    known = (*CLUSTER, "machine") if traced else ()
+    spans = zip(domain.dimensions.roles.items(), domain.ranges, strict=False)
+    return [name for (name, role), span in spans if span and span[0] == span[1] and role not in known]
+
+
+def _inducing(solution: Solution) -> dict[str, Any]:
+    rows, learnt = solution.inducing, solution.learnt
+    observations = solution.observations[rows]
+    members = np.unique(solution.cells.cell_of_config, return_index=True)[1]
+    configs = [solution.cells.configs[member] for member in members[solution.used[rows]].tolist()]
+    # The curve is made to pass through a confirmed observation, so its site adds no variance there.
+    inflation = solution.posterior.sites.inflation[rows] * (observations.censored | ~observations.confirmed)
+    return {
+        "numeric": solution.located[rows].T[: learnt.kernel.first_label].tolist(),
+        "labels": {name: [config[name] for config in configs] for name in solution.dataset.domain.labels},
+        "noise": (learnt.noise(observations) + inflation).tolist(),
+    }

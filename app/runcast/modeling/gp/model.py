@@ -1,70 +1,172 @@
 """Predicts from a fitted Gaussian process."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from runcast.common.arrays import Floats
 from runcast.modeling.domain import Domain
-from runcast.modeling.forecast import Forecast
-from runcast.modeling.gp.coordinates import Coordinates
-from runcast.modeling.gp.kernel import Kernel, block_size
-from runcast.modeling.gp.readout import Readout
-from runcast.modeling.gp.tables import Table
+from runcast.modeling.forecast import TAIL_LEVELS, Forecast, Tail
+from runcast.modeling.gp.features import Coordinates
+from runcast.modeling.gp.kernel import LOCAL, Kernel, block_size, matern
+from runcast.modeling.gp.mean import Table
 from runcast.modeling.points import Points, in_blocks
 
 # No runtime is served as less than e to this power, so that it stays above zero however absurd the question.
 _SHORTEST_LOG = -300.0
+# Outside what was measured, one run in twenty meets something that the others never did: it takes longer by an
+# exponential amount of log runtime, on average a doubling. A little novelty, as of a growing input, does not count.
+_SURPRISE, _LEAST_NOVELTY = Tail(0.7 * np.maximum(np.log(0.05 / (1 - TAIL_LEVELS)), 0)), 0.2
+# Added to every variance, so that rounding cannot take one below zero.
+_MARGIN = 1e-7
+
+
+class Basis:
+    """`k` bumps. Inducing points that a term cannot tell apart share one, so most terms have only a few."""
+
+    def __init__(self, kernel: Kernel, inducing: Floats) -> None:
+        centers: list[Floats] = []
+        sharpness, bumps = [], []
+        for term in kernel.sharpness:
+            distinct, shared = np.unique(inducing * (term > 0), axis=0, return_inverse=True)
+            bumps.append(shared.ravel() + len(centers))
+            centers.extend(distinct)
+            sharpness.extend([term] * len(distinct))
+        # (c, m) the bump that stands for each term at each inducing point.
+        self.bumps = np.array(bumps)
+        self.size = len(centers)
+        at, sharp, first = np.array(centers).T, np.array(sharpness).T, kernel.first_label
+        self._labels = [(column, at[column], sharp[column].copy()) for column in range(first, len(at))]
+        sharp[first:] = 0
+        # Squared distances, multiplied out. The constant is raised a hair, or rounding would take some below zero.
+        self._by_square, self._by_value = sharp, -2 * sharp * at
+        self._constant = (sharp * at**2).sum(axis=0, keepdims=True) * (1 + 1e-13)
+
+    def at(self, located: Floats) -> Floats:
+        """(n, k) from (n, f)."""
+        squares = np.square(located).dot(self._by_square)
+        squares += located.dot(self._by_value)
+        squares += self._constant
+        for column, codes, sharpness in self._labels:
+            squares += (located[:, column, None] != codes) * sharpness
+        return matern(squares)
+
+
+class Readout:
+    """Maps a point's bumps and coordinates to its centre and to some deviations, each a column of `_forms`.
+
+    Their weighted squares add up to the variance below and above the centre. Some count only where positive.
+    """
+
+    def __init__(self, parameters: Mapping[str, Any], kernel: Kernel, inducing: Floats) -> None:
+        self.basis = basis = Basis(kernel, inducing)
+        covariance = kernel.between(inducing, inducing) + np.diag(parameters["inducing"]["noise"])
+        # (m, m) covariances with the inducing points times this, squared and summed, give the variance explained.
+        self.whitening: Floats = np.linalg.inv(np.linalg.cholesky(covariance)).T
+        located, nearness, similar = _inputs(kernel, inducing, basis)
+        weights, one = parameters["weights"], located[:, kernel.first_label - 1]
+        center = similar.dot(weights["curve"]) + nearness.dot(weights["local"]) + located.dot(parameters["slopes"])
+        discrepancy = similar.dot(weights["discrepancy"]) + nearness.dot(weights["local_discrepancy"])
+        sloped = np.flatnonzero(kernel.slope_variances)
+        signed = np.column_stack([center, one, located[:, sloped], similar.dot(self.whitening)])
+        variances = [0, kernel.variances.sum() + _MARGIN, *kernel.slope_variances[sloped], *-np.ones(len(inducing))]
+        edges = parameters["extrapolation_edges"]
+        beyond = [edge["direction"] * located[:, edge["column"]] - edge["at"] * one for edge in edges]
+        self._forms = np.column_stack([signed, -discrepancy, discrepancy, *beyond])
+        self._least = np.repeat([[-np.inf, 0.0]], [len(variances), 2 + len(edges)], axis=1)
+        own = [np.outer(variances, [*np.square(parameters["widths"]), 0]), np.eye(2, 3)]
+        self._weights = np.vstack([*own, *(edge["variances"] for edge in edges)]).T.copy()
+        self._weights[:2] *= parameters["scale"] ** 2
+
+    def read(self, located: Floats) -> tuple[Floats, Floats]:
+        """From (n, f), the centres (n,) and (3, n): the variances below and above, and the novelty."""
+        deviations = np.concatenate((self.basis.at(located), located), axis=1).dot(self._forms)
+        np.maximum(deviations, self._least, out=deviations)
+        return deviations[:, 0], self._weights.dot(np.square(deviations).T)
+
+
+def _inputs(kernel: Kernel, inducing: Floats, basis: Basis) -> tuple[Floats, Floats, Floats]:
+    """Linear forms in the bumps and coordinates, for: the coordinates, the local term, and the covariances."""
+    count, width = inducing.shape
+    located = np.eye(basis.size + width, width, -basis.size)
+    nearness, similar = np.zeros((len(located), count)), located.dot((inducing * kernel.slope_variances).T)
+    nearness[basis.bumps[LOCAL], np.arange(count)] = 1
+    similar[basis.bumps, np.arange(count)] = kernel.variances[:, None]
+    return located, nearness, similar
 
 
 class GaussianProcess:
-    """The document holds the anchors and their weights. What is quadratic in them is worked out again on loading."""
+    """The document holds the inducing points and their weights. What is quadratic in them is rebuilt on loading."""
 
     def __init__(self, parameters: Mapping[str, Any], domain: Domain) -> None:
         self._coordinates = Coordinates(parameters["coordinates"], domain)
         arrays = {name: np.array(values) for name, values in parameters["kernel"].items()}
         self._kernel = Kernel(len(self._coordinates.numeric), **arrays)
-        self._anchors = _anchors(parameters, domain)
-        self._readout = Readout(parameters, self._kernel, self._anchors)
+        self._inducing = _inducing(parameters, domain)
+        self._readout = Readout(parameters, self._kernel, self._inducing)
         self._tables, self._levels = ([Table(each) for each in parameters[name]] for name in ("tables", "levels"))
         self._block = block_size(self._readout.basis.size)
-        self._widening = np.square(parameters["widths"])[:, None]
+        self._widening = np.square(parameters["widths"])[:, None] * parameters["scale"] ** 2
         self._noise_knots, self._noise = np.array(parameters["noise_by_runtime"])
         self._degrees_of_freedom: float = parameters["degrees_of_freedom"]
+        # From the median to the end of the 90% interval.
+        self._scales_to_bound = float(stdtrit(self._degrees_of_freedom, 0.95))
+        self._domain = domain
+        self._unvaried = np.array([domain.names.index(name) for name in parameters["unvaried"]], dtype=np.intp)
+        self._measured = np.array([(domain.ranges[column] or (0, 0))[0] for column in self._unvaried], dtype=np.float64)
         # What one run adds, on average, to the variance of the typical log runtime.
         self.run_variance: float = parameters["run_variance"]
 
     def forecast(self, points: Points) -> Forecast:
-        center, variances, noise = in_blocks(self._moments, points, self._block)
-        scales = np.sqrt(variances + self._widening * noise)
-        below = scales[0]
-        return Forecast(center, np.sqrt(variances[0]), below, self._degrees_of_freedom, True, scales[1] / below)
+        measured = not np.count_nonzero(points.values.take(self._unvaried, axis=1) != self._measured)
+        moments = in_blocks(self._moments if measured else self._assumed, points, self._block)
+        center, typical, scales, novelty = moments
+        forecast = Forecast(center, typical, scales[0], self._degrees_of_freedom, True, scales[1] / scales[0])
+        if np.count_nonzero(novelty > _LEAST_NOVELTY):
+            forecast.tails = (replace(_SURPRISE, weights=np.clip(novelty - _LEAST_NOVELTY, 0, 1)),)
+        return forecast
 
     def covariance(self, left: Points, right: Points) -> Floats:
         """(len(left), len(right)) of the typical log runtimes, given the runs. One run adds `run_variance`."""
         first, second = self._coordinates.of(left), self._coordinates.of(right)
-        explained = [self._kernel.between(each, self._anchors).dot(self._readout.whitening) for each in (first, second)]
+        explained = [
+            self._kernel.between(each, self._inducing).dot(self._readout.whitening) for each in (first, second)
+        ]
         covariance: Floats = self._kernel.between(first, second) - explained[0].dot(explained[1].T)
         return covariance
 
-    def _moments(self, points: Points) -> tuple[Floats, Floats, Floats]:
-        """The typical log runtime (n,), its variance below and above (2, n), and what a run adds to that (n,)."""
+    def _moments(self, points: Points) -> tuple[Floats, ...]:
+        """The typical log runtime (n,), its scale (n,), one run's scales below and above (2, n), and the novelty."""
         located = self._coordinates.of(points)
-        center, variances = self._readout.read(located)
+        center, read = self._readout.read(located)
+        variances = read[:2]
         for table in self._tables:
             table.add(located, center, variances)
         noise = np.interp(center, self._noise_knots, self._noise)
         for table in self._levels:
             table.add(located, center, variances)
-        return np.maximum(center, _SHORTEST_LOG), variances, noise
+        scales = np.sqrt(variances + self._widening * noise)
+        return np.maximum(center, _SHORTEST_LOG), np.sqrt(variances[0]), scales, read[2]
+
+    def _assumed(self, points: Points) -> tuple[Floats, ...]:
+        """Off the one value that a dimension ever had, no answer is surer than at it, and a gain may not come."""
+        count, values = len(points), np.concatenate((points.values, points.values))
+        values[count:, self._unvaried] = self._measured
+        center, typical, scales, novelty = self._moments(self._domain.points(values))
+        least = scales[:, count:]
+        least[1] += np.maximum(center[count:] - center[:count], 0) / self._scales_to_bound
+        typical = np.maximum(typical[:count], typical[count:])
+        return center[:count], typical, np.maximum(scales[:, :count], least), novelty[:count]
 
 
-def _anchors(parameters: Mapping[str, Any], domain: Domain) -> Floats:
+def _inducing(parameters: Mapping[str, Any], domain: Domain) -> Floats:
     """Labels are stored as text: the codes of machine types that never finished a run move with the catalogue."""
-    columns = list(parameters["anchors"]["numeric"])
+    columns = list(parameters["inducing"]["numeric"])
     for name, labels in domain.labels.items():
-        columns.append(label_codes(parameters["anchors"]["labels"][name], labels))
+        columns.append(label_codes(parameters["inducing"]["labels"][name], labels))
     return np.array(columns, dtype=np.float64).T
 
 
@@ -72,6 +174,19 @@ def label_codes(labels: list[str], known: list[str]) -> list[int]:
     """Positions in `known`. Any other label gets a code of its own, which no query has."""
     codes = {label: code for code, label in enumerate(known)}
     return [codes.setdefault(label, len(codes)) for label in labels]
+
+
+def from_format_1(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The same model in today's terms: one with no traces, no surprises and no allowance for unvaried dimensions."""
+    return {
+        **parameters,
+        "coordinates": {**parameters["coordinates"], "traces": None},
+        "inducing": parameters["anchors"],
+        "weights": {name.replace("dissent", "discrepancy"): each for name, each in parameters["weights"].items()},
+        "extrapolation_edges": [{**edge, "variances": [*edge["variances"], 0.0]} for edge in parameters["reach"]],
+        "unvaried": [],
+        "scale": 1.0,
+    }
 
 
 def load(parameters: Mapping[str, Any], domain: Domain) -> GaussianProcess:

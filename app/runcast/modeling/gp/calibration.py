@@ -1,0 +1,173 @@
+"""What the intervals allow for besides the posterior variance: noise, distance from the data, outliers and misfit."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from runcast.common.arrays import Floats
+from runcast.modeling.gp.features import CLUSTER, LEVEL, TRACE_RISK, UNSIZED, Coordinates
+from runcast.modeling.gp.inference import Posterior, Solution
+from runcast.modeling.gp.kernel import LOCAL
+from runcast.modeling.gp.likelihood import CHANCES, ROUGH_VARIANCES, Observations
+
+# Of Student's t. With few runs, that is as few as `_FEWEST_DEGREES`, and it reaches the full number at `_ENOUGH_RUNS`.
+DEGREES_OF_FREEDOM, _FEWEST_DEGREES, _ENOUGH_RUNS = 5.0, 3.0, (10, 50)
+# Outside what was measured, deviations grow with the log distance. Surprises there are mostly slowdowns.
+DRIFT = {"faster": 0.08, "slower": 0.15}
+# With more input or fewer resources any step may meet a cliff, as when data outgrow the memory. So the variance above
+# grows in proportion to the distance, after a short ramp.
+CLIFF_VARIANCE, _RAMP = 0.35, 0.1
+# More than a doubling away, the curve may have turned round altogether.
+TURN, _TURN_DISTANCE = 0.45, 0.7
+# This far beyond any one dimension's range, the chance of a surprise is at its full height.
+_SURPRISE_DISTANCE = 0.2
+# The workload's leave-one-out errors count for half in the width once there are this many configurations.
+CALIBRATION_PRIOR = 20.0
+# Those errors flatter a fit, which has seen them. These factors allow for that, and are halved by this many.
+WIDTHS, _UNFLATTERED = {"below": 1.1, "above": 1.25}, 400
+_LEVEL = 0.9
+# The share of the squared 90% Student quantile that the normal one lacks, and the repeats that take half of it off.
+_TAIL_SHARE, _KNOWN_REPEATS = 1 / 3, 10
+# Of log noise on log runtime.
+_NOISE_SLOPE_DEVIATION = 0.4
+
+
+# The share of the way to a outlying observation that is added to the deviation on that side: enough for a 90% interval.
+DISCREPANCY = 0.65
+# Keeps the corrections at two inducing points that all but coincide from swinging.
+_RIDGE = 0.01
+
+
+def extrapolation_edges(coordinates: Coordinates, located: Floats) -> list[dict[str, Any]]:
+    """Edges of the measured range: the variances below and above, and the novelty, per squared distance beyond each."""
+    edges = []
+    for column, name in enumerate(coordinates.numeric):
+        if name == TRACE_RISK:
+            edges.append({"column": column, "direction": 1, "at": 0.0, "variances": [0.0, 1.0, 0.0]})
+        if coordinates.traces and name.startswith((*CLUSTER, "trace")):
+            continue
+        novelty = (column in coordinates.independent) / _SURPRISE_DISTANCE**2
+        for direction in (-1, 1):
+            at = float((direction * located[:, column]).max())
+            for further, below, above in _openings(name, direction, "headroom" in coordinates.numeric):
+                variances = [below, above, 0.0 if further else novelty]
+                edges.append({"column": column, "direction": direction, "at": at + further, "variances": variances})
+    return edges
+
+
+def _openings(name: str, direction: int, knows_memory: bool) -> list[tuple[float, float, float]]:
+    """How far past the edge each starts, and its variances."""
+    if name in (LEVEL, UNSIZED) or name.startswith("strain:"):
+        return []
+    below, above = (0.0, 0.0) if name == "headroom" else (DRIFT["faster"] ** 2, DRIFT["slower"] ** 2)
+    strains = {"size": 1, "headroom": -1} if knows_memory else {"size": 1, "nodes": -1, "cores": -1}
+    if strains.get(name) == direction:
+        cliff = CLIFF_VARIANCE / (2 * _RAMP) / (2 if knows_memory else 1)
+        return [(0, below, above + cliff), (_RAMP, 0, -cliff)]
+    turns = name.partition(":")[0] in ("parameter", "size") or (name in ("nodes", "cores") and direction > 0)
+    return [(0, below, above), *([(_TURN_DISTANCE, 0, TURN**2)] if turns else [])] if above else []
+
+
+def noise_by_runtime(observations: Observations, found: Posterior, run_variance: float) -> tuple[Floats, Floats]:
+    """Some log runtimes, and the square of what one run adds to the scale at each."""
+    knots, variances = _scatter_by_runtime(observations, run_variance)
+    # Heavy tails stand for doubt about the noise. Repeats remove it, and the same noise then takes a smaller scale.
+    known = observations.repeats / (observations.repeats + _KNOWN_REPEATS)
+    # The fit sets odd runs aside, but the next run is as likely as any to be one.
+    odd = np.mean(np.minimum(found.sites.inflation, ROUGH_VARIANCES * found.variances) * ~observations.confirmed)
+    return knots, variances * (1 - known * _TAIL_SHARE) + odd
+
+
+def _scatter_by_runtime(observations: Observations, run_variance: float) -> tuple[Floats, Floats]:
+    """Short runs often scatter more, for their length, than long ones."""
+    repeated = observations[np.flatnonzero(observations.runs > 1)]
+    if len(repeated.logs) < 2 or not repeated.scatter.any():
+        return np.zeros(1), np.array([run_variance])
+    own = repeated.scatter / (repeated.runs - 1)
+    middle = repeated.logs.mean()
+    # Configurations differ in noise for other reasons too, so many repeats of one say little more than a few.
+    weights, offsets = 1 / (2 / (repeated.runs - 1) + 1), repeated.logs - middle
+    relative = np.log(own / own.mean() + 0.02)
+    slope = (weights * offsets).dot(relative - relative.mean()) / (weights.dot(offsets**2) + _NOISE_SLOPE_DEVIATION**-2)
+    knots = np.linspace(repeated.logs.min(), repeated.logs.max() + 1e-9, 8)
+    return knots, run_variance * np.exp(slope * (knots - middle)) / np.exp(slope * offsets).mean()
+
+
+def widths(solution: Solution, knots: Floats, noise: Floats) -> list[float]:
+    """What to multiply the scales below and above by, going by the ordinary runs' leave-one-out errors.
+
+    `noise` is by log runtime.
+    """
+    dataset, found = solution.dataset, solution.posterior
+    configs, rows, expected, variances = solution.left_out()
+    unlucky = (found.outlying & (_real(solution) < 0.5))[rows]
+    counted = np.isin(dataset.config_of_run, configs[~unlucky]) & ~solution.cells.slow[: len(dataset.runtimes_s)]
+    if not counted.any():
+        return list(WIDTHS.values())
+    config_of_run = np.searchsorted(configs, dataset.config_of_run[counted])
+    scales = np.sqrt(variances + np.interp(found.expected[rows], knots, noise))
+    errors = (np.log(dataset.runtimes_s[counted]) - expected[config_of_run] - median_lift(solution)) / scales[
+        config_of_run
+    ]
+    counts = np.bincount(config_of_run)
+    reached = np.quantile(np.abs(errors), _LEVEL, weights=1 / counts[config_of_run], method="inverted_cdf")
+    needed = np.clip(reached / stdtrit(DEGREES_OF_FREEDOM, (1 + _LEVEL) / 2), 0.5, 3.0)
+    configurations = np.count_nonzero(counts)
+    heard = configurations / (configurations + CALIBRATION_PRIOR)
+    flattered = _UNFLATTERED / (_UNFLATTERED + configurations)
+    return [float(width**flattered * needed**heard) for width in WIDTHS.values()]
+
+
+def student(runs: int) -> dict[str, float]:
+    """Fewer runs make the tails heavier, at a `scale` that leaves the 90% interval as it is."""
+    degrees = float(np.interp(runs, _ENOUGH_RUNS, (_FEWEST_DEGREES, DEGREES_OF_FREEDOM)))
+    usual, heavy = stdtrit([DEGREES_OF_FREEDOM, degrees], (1 + _LEVEL) / 2)
+    return {"degrees_of_freedom": degrees, "scale": float(usual / heavy)}
+
+
+def _real(solution: Solution) -> Floats:
+    """(m,) the chance that an outlier says something of its configuration, and is not made of slow runs alone."""
+    observations = solution.observations
+    luck = np.maximum(observations.luck, _slow_share(solution) ** observations.runs * ~observations.confirmed)
+    return CHANCES["wild"] / (CHANCES["wild"] + luck)
+
+
+def _slow_share(solution: Solution) -> float:
+    """Where runs have no repeats to be slower than, slow ones show as outliers. One alone makes no share."""
+    observations, found = solution.observations, solution.posterior
+    slow = found.outlying & ~observations.confirmed & (observations.logs > found.expected)
+    return float(max(slow.sum() - 1, 0) / (observations.runs.sum() + CALIBRATION_PRIOR))
+
+
+def median_lift(solution: Solution) -> float:
+    """How far the median of all runs lies above the curve, which follows the ordinary ones."""
+    share = min(solution.cells.slow.mean() + _slow_share(solution), 0.4)
+    return float(np.sqrt(solution.learnt.run_variance) * ndtri(0.5 / (1 - share)))
+
+
+def outlier_corrections(solution: Solution) -> dict[str, Floats]:
+    """Weights on the inducing points: for a `discrepancy` from the curve, and for `local` corrections to both.
+
+    An outlier may yet be right, so intervals near it stretch towards it. One that is confirmed is right:
+    the curve passes through it, and is back on course a little way off.
+    """
+    rows, kernel = solution.inducing, solution.learnt.kernel
+    inducing, observations = solution.located[rows], solution.observations[rows]
+    logs, inflation = (part[rows] for part in solution.posterior.sites)
+    noise, covariance = solution.learnt.noise(observations), kernel.between(inducing, inducing)
+    curve = solution.learnt.trend(inducing) + covariance.dot(solution.posterior.weights)
+    # A bound is also outlying where the curve is above it anyway, which is no anomaly.
+    outlying = inflation / (inflation + noise) * (~observations.censored | (observations.logs > curve))
+    ignored = claims = outlying * (logs - curve)
+    if solution.robust_curve is not None:
+        disputed = (solution.robust_curve - curve) * ~observations.confirmed
+        claims = np.where(np.abs(disputed) > np.abs(ignored), disputed, ignored)
+    # Noise small enough for the dissenting curve to follow a claim, but not to swing between close ones.
+    tight = np.minimum(noise, kernel.variances.sum() / 10)
+    discrepancy = DISCREPANCY * np.linalg.solve(covariance + np.diag(tight), claims * _real(solution)[rows])
+    lift = np.where(observations.censored, np.maximum(observations.logs + np.sqrt(noise) - curve, 0), ignored)
+    wanted = observations.confirmed[:, None] * np.column_stack([lift, -outlying * covariance.dot(discrepancy)])
+    nearness = kernel.correlations(inducing, inducing)[LOCAL].reshape(covariance.shape)
+    local, local_discrepancy = np.linalg.solve(nearness + _RIDGE * np.eye(len(rows)), (1 + _RIDGE) * wanted).T
+    return {"discrepancy": discrepancy, "local": local, "local_discrepancy": local_discrepancy}

@@ -1,0 +1,276 @@
+"""Learns the hyperparameters, and finds the posterior.
+
+Hyperparameters are maximum a posteriori, by average-information Newton steps (Gilmour, Thompson and Cullis, 1995).
+The posterior is exact on few observations, and FITC on many (Snelson and Ghahramani, 2006).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from runcast.common.arrays import Floats, Ints, Mask
+from runcast.modeling.dataset import Dataset
+from runcast.modeling.gp.features import LEVEL, Coordinates
+from runcast.modeling.gp.kernel import JOINT, Kernel, Prior, matern
+from runcast.modeling.gp.likelihood import Cells, Observations, Sites, update_sites
+from runcast.modeling.gp.mean import Shape, Shapes, amdahl_terms, changepoints, look_up
+
+# Prior deviations of the logarithms. `shared` moves all bends together.
+SPREADS = {"term": 2.0, "slope": 1.4, "sharpness": 1.5, "shared": 0.5}
+# No observation is taken as more exact than a tenth of a percent, which also keeps the matrices invertible.
+LEAST_VARIANCE = 1e-6
+
+
+_ROUNDS, _HEAD_START = 20, 2
+# How far each variance goes from its posterior mode to its mean.
+CAUTION = 0.5
+
+
+MAX_INDUCING = 320
+_SITE_ROUNDS = 5
+_OUTLYING_WEIGHT = 0.25
+
+
+class MarginalLikelihood:
+    """`sizes` holds the logs of the terms' variances, the slopes', the noise's and the joint term's sharpnesses."""
+
+    def __init__(self, prior: Prior, inducing: Floats, observations: Observations) -> None:
+        self._kernel = kernel = prior.kernel
+        self._sloped, self._heeded = np.flatnonzero(kernel.slope_variances), np.flatnonzero(kernel.sharpness[JOINT])
+        self._planes, self._shares = inducing[:, self._sloped], observations.shares
+        gaps = kernel.gaps(inducing, inducing)
+        self._terms, self._gaps = matern(kernel.sharpness.dot(gaps)), gaps[self._heeded]
+        self._repeats, self._scatter = (
+            observations.repeats,
+            observations.scatter.sum() + observations.repeats * LEAST_VARIANCE,
+        )
+        parts = (
+            kernel.variances,
+            kernel.slope_variances[self._sloped],
+            [prior.noise[0] ** 2],
+            kernel.sharpness[JOINT, self._heeded],
+        )
+        lengths = [len(part) for part in parts]
+        self._cuts, self._expected = np.cumsum(lengths[:-1]), np.log(np.concatenate(parts))
+        self._noise = self._cuts[1]
+        own = np.repeat([SPREADS["term"], SPREADS["slope"], prior.noise[1], SPREADS["sharpness"]], lengths)
+        own[self._cuts[0] + np.flatnonzero(prior.fixed[self._sloped])] = 1e-3
+        shared = SPREADS["shared"] * np.concatenate([prior.bends, np.zeros(len(own) - len(prior.bends))])
+        shared[self._noise] = 0 if self._repeats else SPREADS["shared"]
+        self._prior_precision = np.linalg.inv(np.diag(own**2) + np.outer(shared, shared))
+
+    def start(self) -> Floats:
+        sizes: Floats = self._expected.copy()
+        if self._repeats:
+            sizes[self._noise] = np.log(self._scatter / self._repeats)
+        return sizes
+
+    def covariance(self, sizes: Floats) -> Floats:
+        """(m, m) of the observations, with ordinary noise. `step` works from the last one made."""
+        variances, slopes, noise, sharpness = self._split(sizes)
+        distances = np.sqrt(sharpness.dot(self._gaps))
+        self._decay = np.exp(-distances)
+        self._terms[JOINT] = (1 + distances) * self._decay
+        covariance: Floats = (self._planes * slopes).dot(self._planes.T)
+        covariance += variances.dot(self._terms).reshape(covariance.shape)
+        covariance.flat[:: len(covariance) + 1] += noise * self._shares + LEAST_VARIANCE
+        return covariance
+
+    def step(self, sizes: Floats, precision: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """A Newton step uphill, and the curvature used: the average information, which needs no product of matrices.
+
+        `precision` is the inverse of the observations' covariance, and `weights` its product with their residuals.
+        """
+        count, values = len(weights), np.exp(sizes)
+        bent = self._gaps * (self._decay * (-values[JOINT] / 2))
+        # The covariance's derivative by each size: times the weights, and its trace against the precision.
+        pulls = np.concatenate(
+            [
+                self._terms.reshape(-1, count).dot(weights).reshape(-1, count),
+                (self._planes * weights.dot(self._planes)).T,
+                [self._shares * weights],
+                bent.reshape(-1, count).dot(weights).reshape(-1, count),
+            ]
+        )
+        traces = np.concatenate(
+            [
+                self._terms.dot(precision.ravel()),
+                (precision.dot(self._planes) * self._planes).sum(axis=0),
+                [self._shares.dot(precision.diagonal())],
+                bent.dot(precision.ravel()),
+            ]
+        )
+        pulls *= values[:, None]
+        gradient = (pulls.dot(weights) - values * traces) / 2 - self._prior_precision.dot(sizes - self._expected)
+        curvature = pulls.dot(precision).dot(pulls.T) / 2 + self._prior_precision
+        # Where the data ask for less of a term they pull on it little, and that curvature alone would overshoot.
+        damping = np.diag(np.maximum(values * traces - pulls.dot(weights), 0) / 2)
+        gradient[self._noise] += (self._scatter / values[self._noise] - self._repeats) / 2
+        curvature[self._noise, self._noise] += max(self._scatter / values[self._noise], self._repeats) / 2
+        return np.clip(np.linalg.solve(curvature + damping, gradient), -1, 1), curvature
+
+    def kernel(self, sizes: Floats, inflation: Floats) -> tuple[Kernel, float]:
+        """With one run's variance. Variances are raised by `inflation`, since their means lie above their modes."""
+        variances, slopes, noise, _ = self._split(sizes + inflation)
+        slope_variances, sharpness = np.zeros(len(self._kernel.slope_variances)), self._kernel.sharpness.copy()
+        slope_variances[self._sloped], sharpness[JOINT, self._heeded] = slopes, self._split(sizes)[-1]
+        kernel = replace(self._kernel, slope_variances=slope_variances, sharpness=sharpness, variances=variances)
+        return kernel, float(noise[0])
+
+    def _split(self, sizes: Floats) -> list[Floats]:
+        values, (first, second, third) = np.exp(sizes), self._cuts
+        return [values[:first], values[first:second], values[second:third], values[third:]]
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    kernel: Kernel
+    run_variance: float
+    # The curve expected before the kernel bends it: a plane (f,) and the shapes' tables.
+    slopes: Floats
+    tables: list[dict[str, Any]]
+    sites: Sites
+
+    def trend(self, located: Floats) -> Floats:
+        trend: Floats = located.dot(self.slopes) + look_up(self.tables, located)
+        return trend
+
+    def noise(self, observations: Observations) -> Floats:
+        return self.run_variance * observations.shares + LEAST_VARIANCE
+
+
+def learn(
+    coordinates: Coordinates, prior: Prior, inducing: Floats, observations: Observations, outliers_first: bool = False
+) -> Hyperparameters:
+    """The kernel has a head start at explaining the observations, unless `outliers_first` gives the mixture one."""
+    evidence = MarginalLikelihood(prior, inducing, observations)
+    candidates: list[Shape] = [*amdahl_terms(coordinates, inducing, prior.slopes), *changepoints(coordinates, inducing)]
+    shapes = Shapes([] if coordinates.traces else candidates)
+    slopes = prior.slopes.copy()
+    slopes[coordinates.names.index(LEVEL)] = np.median(observations.logs - inducing.dot(slopes))
+    plane, sizes = inducing.dot(slopes), evidence.start()
+    sites = Sites.at_first(observations.logs, observations.censored)
+    for done in range(_ROUNDS):
+        precision = invert(evidence.covariance(sizes) + np.diag(sites.inflation))
+        weights = precision.dot(shapes.explain(sites.logs - plane, precision))
+        step, curvature = evidence.step(sizes, precision, weights)
+        if not outliers_first or done >= 2 * _HEAD_START:
+            sizes += step
+        if outliers_first or done >= _HEAD_START:
+            sites = sites.toward(
+                update_sites(observations.logs, observations.censored, *leave_one_out(sites, precision, weights))
+            )
+    kernel, run_variance = evidence.kernel(sizes, CAUTION * np.linalg.inv(curvature).diagonal() / 2)
+    tilt, tables = shapes.average()
+    return Hyperparameters(kernel, run_variance, slopes + tilt, tables, sites)
+
+
+def leave_one_out(sites: Sites, precision: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """What the others expect of each observation, and the variance of that, with the observation's ordinary noise."""
+    variances = 1 / precision.diagonal()
+    return sites.logs - weights * variances, np.maximum(variances - sites.inflation, LEAST_VARIANCE)
+
+
+def invert(covariance: Floats) -> Floats:
+    """By Cholesky's factor, in a third of the time of a general inverse."""
+    root, _ = lapack.dtrtri(np.linalg.cholesky(covariance), lower=True)
+    precision: Floats = root.T.dot(root)
+    return precision
+
+
+@dataclass(frozen=True)
+class Posterior:
+    # (inducing points,) times a point's covariances with the inducing points, they give its distance from the trend.
+    weights: Floats
+    sites: Sites
+    # (m,) each observation as all the others see it. The variance includes its ordinary noise.
+    expected: Floats
+    variances: Floats
+
+    @property
+    def influence(self) -> Floats:
+        """(m,) how much each observation counts, against an ordinary one."""
+        return self.variances / (self.variances + self.sites.inflation)
+
+    @property
+    def outlying(self) -> Mask:
+        return self.influence < _OUTLYING_WEIGHT
+
+
+def choose_inducing(kernel: Kernel, located: Floats, observations: Observations, random: np.random.Generator) -> Ints:
+    """Some lower bounds; then points far apart, for the edges and rare labels; then any, whose gaps show the noise."""
+    if len(located) <= MAX_INDUCING:
+        return np.arange(len(located))
+    shuffled = random.permutation(len(located))
+    chosen = shuffled[observations.censored[shuffled]][: MAX_INDUCING // 8].tolist()
+    distances, farthest = np.full(len(located), np.inf), shuffled[0]
+    for _ in range(MAX_INDUCING // 2):
+        chosen.append(farthest)
+        distances = np.minimum(distances, kernel.gaps(located[[farthest]], located).sum(axis=0))
+        farthest = distances.argmax()
+    return np.sort(list(dict.fromkeys([*chosen, *shuffled[:MAX_INDUCING]]))[:MAX_INDUCING])
+
+
+def posterior(learnt: Hyperparameters, located: Floats, observations: Observations, inducing: Ints) -> Posterior:
+    if len(inducing) < len(located):
+        return _sparse_posterior(learnt, located, observations, inducing)
+    sites = learnt.sites
+    precision = invert(learnt.kernel.between(located, located) + np.diag(learnt.noise(observations) + sites.inflation))
+    weights = precision.dot(sites.logs - learnt.trend(located))
+    return Posterior(weights, sites, *leave_one_out(sites, precision, weights))
+
+
+def _sparse_posterior(
+    learnt: Hyperparameters, located: Floats, observations: Observations, inducing: Ints
+) -> Posterior:
+    """A regression on the inducing points. What they cannot carry of a point's variance joins its noise."""
+    kernel, trend = learnt.kernel, learnt.trend(located)
+    identity = np.eye(len(inducing))
+    root = np.linalg.cholesky(kernel.between(located[inducing], located[inducing]) + LEAST_VARIANCE * identity)
+    whitening = solve_triangular(root, identity, lower=True)
+    basis = kernel.between(located, located[inducing]).dot(whitening.T)
+    noise = learnt.noise(observations) + np.maximum(kernel.variance(located) - np.vecdot(basis, basis), 0)
+    updated = Sites.at_first(observations.logs, observations.censored)
+    for _ in range(_SITE_ROUNDS):
+        sites, spread = updated, noise + updated.inflation
+        scaled = basis / np.sqrt(spread)[:, None]
+        covariance = invert(scaled.T.dot(scaled) + identity)
+        coefficients = covariance.dot(((sites.logs - trend) / spread).dot(basis))
+        left_out = 1 / np.maximum(1 - np.vecdot(scaled.dot(covariance), scaled), 1e-9)
+        expected = sites.logs - (sites.logs - trend - basis.dot(coefficients)) * left_out
+        variances = noise + spread * (left_out - 1)
+        updated = update_sites(observations.logs, observations.censored, expected, variances)
+    return Posterior(coefficients.dot(whitening), sites, expected, variances)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A finished fit, from which both the model's document and its diagnostics are written."""
+
+    dataset: Dataset
+    cells: Cells
+    coordinates: Coordinates
+    # Tables of labels' levels, which have been taken out of the observations.
+    levels: list[dict[str, Any]]
+    # (m,) the cells that were fitted, in order. What follows has a row for each.
+    used: Ints
+    located: Floats
+    observations: Observations
+    # The rows that carry the curve.
+    inducing: Ints
+    learnt: Hyperparameters
+    posterior: Posterior
+    # (m,) the curve under another view of which observations are wild, where there are few.
+    robust_curve: Floats | None
+
+    def left_out(self) -> tuple[Ints, Ints, Floats, Floats]:
+        """The data set's configurations that were fitted, and their rows; each one's typical log runtime as the other
+        cells see it, and the variance of that."""
+        cells = self.cells.cell_of_config[: len(self.dataset.configs)]
+        configs = np.flatnonzero(np.isin(cells, self.used))
+        rows = np.searchsorted(self.used, cells[configs])
+        expected = self.posterior.expected + look_up(self.levels, self.located)
+        variances = np.maximum(self.posterior.variances - self.learnt.noise(self.observations), 0)
+        return configs, rows, expected[rows] + self.cells.offsets[configs], variances[rows]
