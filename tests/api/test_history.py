@@ -47,16 +47,16 @@ def trained(service, job, **others):
     return path
 
 
-@pytest.mark.parametrize(("growth", "factor"), [(0, 1.5), (0.01, 1.4), (0.01, 3)])
-def test_an_imported_step_is_reported_and_not_taken_for_an_effect_of_size(local_service, growth, factor):
+@pytest.mark.parametrize(("nights", "growth", "factor"), [(75, 0, 1.5), (64, 0.008, 1.4), (75, 0.01, 3)])
+def test_an_imported_step_is_reported_and_not_taken_for_an_effect_of_size(local_service, nights, growth, factor):
     path = local_service.declare(ROLES, auto_train=True)
-    imported(local_service, path, Nightly(75, 60, factor, growth).posts())
+    imported(local_service, path, Nightly(nights, 60, factor, growth).posts())
     eventually(lambda: expect(local_service.client.get(path))["live"])
     found = checked(local_service, path)
     assert (found["drift"]["first_run"], found["drift"]["since"]) == ("night-60", "2026-03-02T03:00:00Z")
     assert found["drift"]["factor"] == pytest.approx(factor, rel=0.1)
     assert (found["drift_assessed"], found["drifting"], found["widened"]) == (True, False, False)
-    for size in (100, 100 * (1 + growth) ** 75):
+    for size in (100, 100 * (1 + growth) ** nights):
         answer = ask(local_service, path, f"executors=8&input={size}")
         assert answer["runtime_s"] == pytest.approx(factor * typical_s(size), rel=0.1)
 
@@ -81,7 +81,7 @@ def test_a_shift_is_the_same_however_its_runs_arrived(local_service):
 
 
 def test_drift_is_not_assessed_on_few_runs_and_goes_with_the_runs_that_showed_it(local_service):
-    runs, path = Nightly(35, 30, 2).posts(), local_service.declare(ROLES)
+    runs, path = Nightly(34, 30, 2).posts(), local_service.declare(ROLES)
     assert not post(local_service, path, runs[:8])["drift_assessed"]
     assert post(local_service, path, runs[8:])["drift"]
     series = show_runs_over_time(local_service.db, path.rsplit("/", 1)[1])

@@ -37,8 +37,8 @@ def test_a_steady_history_raises_no_alarm(options):
     assert not any(shifts_in(each.before(night)) for each in histories for night in (20, 40, 70, 100))
 
 
-@pytest.mark.parametrize("factors", [[1] * 40 + [2] * 4, [1] * 40 + [2] * 4 + [1] * 3, [1] * 40 + [1.05] * 40])
-def test_a_bad_week_and_a_slight_change_are_no_shift(factors):
+@pytest.mark.parametrize("factors", [[1] * 40 + [2] * 3, [1] * 40 + [2] * 4 + [1] * 3, [1] * 40 + [1.05] * 40])
+def test_a_few_bad_nights_and_a_slight_change_are_no_shift(factors):
     assert shifts_in(history(factors)) == []
 
 

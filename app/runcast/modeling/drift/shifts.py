@@ -14,7 +14,7 @@ from runcast.common.arrays import Floats, Ints, Mask
 from runcast.modeling.drift.timeline import Timeline
 
 # On each side of a shift.
-MIN_RUNS = 5
+MIN_RUNS = 4
 SMALLEST_FACTOR = 1.1
 # Both are strict, since the question is asked again after every run. The chance is shared among the runs compared.
 _STANDARD_ERRORS, _CHANCE = 5.0, 0.005
