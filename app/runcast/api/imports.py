@@ -6,19 +6,22 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
-from runcast.api.access import Writer
+from runcast.api.access import Reader, Writer
 from runcast.api.bodies import HEAVY_BODY_BYTES, uploaded_file
+from runcast.api.context import Paged
 from runcast.api.openapi import FILE_BODY
 from runcast.formats.compression import is_packed
 from runcast.formats.options import ImportOptions
-from runcast.services.runs import imports
+from runcast.services.paging import Page
+from runcast.services.runs import imports, undo
 from runcast.services.runs.imports import Imported, ImportedGroups
+from runcast.services.runs.undo import ImportInfo, Undone
 
 router = APIRouter(tags=["imports"])
 
 
 class GroupedImportOptions(ImportOptions):
-    group_by: str = Field(description="The column or field whose values name the workloads, such as `name`.")
+    group_by: str | None = Field(None, description="The column or field whose values name the workloads. Else `job`.")
     prefix: str = Field("", max_length=50, description="Goes before each workload's name.")
 
 
@@ -28,18 +31,37 @@ async def import_file(
 ) -> Imported:
     """Stores the runs in the file whose bytes are the body: a table, a log, or a zip of them."""
     async with uploaded_file(request) as path:
-        return await context.run(imports.import_file, context.db, name, path, options, heavy=is_heavy(path))
+        answer = await context.run(imports.import_file, context.db, name, path, options, heavy=is_heavy(path, options))
+    await context.catch_up()
+    return answer
 
 
 @router.post("/v1/imports", status_code=201, openapi_extra=FILE_BODY)
 async def import_groups(
     context: Writer, request: Request, options: Annotated[GroupedImportOptions, Query()]
 ) -> ImportedGroups:
-    """Stores the runs in a file that mixes applications, in one workload for each value of a field."""
+    """Stores the runs in a file in one workload for each recurring job, or for each value of a field."""
     async with uploaded_file(request) as path:
         arguments = (path, options.group_by, options.prefix, options)
-        return await context.run(imports.import_groups, context.db, *arguments, heavy=is_heavy(path))
+        answer = await context.run(imports.import_groups, context.db, *arguments, heavy=is_heavy(path, options))
+    await context.catch_up()
+    return answer
 
 
-def is_heavy(path: Path) -> bool:
-    return path.stat().st_size > HEAVY_BODY_BYTES or is_packed(path)
+@router.get("/v1/imports")
+def list_imports(context: Reader, paging: Paged, workload: str | None = None) -> Page[ImportInfo]:
+    """Newest first."""
+    return undo.list_imports(context.db, paging, workload)
+
+
+@router.delete("/v1/imports/{id}")
+def undo_import(context: Writer, id: str) -> Undone:
+    """Takes back what it stored. Runs that another import also held stay."""
+    undone = undo.undo_import(context.db, id)
+    context.cache.catch_up()
+    return undone
+
+
+def is_heavy(path: Path, options: ImportOptions | None = None) -> bool:
+    """A user's regular expression can take any time, and only a child process can be stopped."""
+    return bool(options and options.job_pattern) or path.stat().st_size > HEAVY_BODY_BYTES or is_packed(path)

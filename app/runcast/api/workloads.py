@@ -9,7 +9,7 @@ from runcast.common.validation import GivenConfig, Input
 from runcast.modeling.dimensions import Dimensions, Role
 from runcast.services import workloads
 from runcast.services.paging import Page
-from runcast.services.workloads import WorkloadInfo
+from runcast.services.workloads import Changes, WorkloadInfo
 
 router = APIRouter(prefix="/v1/workloads", tags=["workloads"])
 
@@ -17,6 +17,7 @@ router = APIRouter(prefix="/v1/workloads", tags=["workloads"])
 class Declaration(Input):
     dimensions: dict[str, Role] = Field(examples=[{"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"}])
     defaults: GivenConfig = Field(default_factory=dict)
+    units: dict[str, str] = Field({}, description="The size dimension's unit.", examples=[{"input": "bytes"}])
     auto_train: StrictBool = True
 
 
@@ -28,8 +29,16 @@ def list_workloads(context: Reader, paging: Paged) -> Page[WorkloadInfo]:
 @router.put("/{name}")
 def put_workload(context: Writer, name: str, body: Declaration) -> WorkloadInfo:
     """Declares a workload, or corrects one. Its runs are kept, and must fit."""
-    dimensions = Dimensions.declare(body.dimensions, body.defaults)
+    dimensions = Dimensions.declare(body.dimensions, body.defaults, body.units)
     return workloads.put_workload(context.db, name, dimensions, body.auto_train)
+
+
+@router.patch("/{name}")
+def change_workload(context: Writer, name: str, body: Changes) -> WorkloadInfo:
+    """Renames it, or sets its deadline or its tags."""
+    changed = workloads.change_workload(context.db, name, body)
+    context.cache.catch_up()
+    return changed
 
 
 @router.get("/{name}")

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from runcast.common.errors import Invalid, quote
+from runcast.formats.job_names import job_name
 from runcast.formats.jobs import Fact, LoggedJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Remarks, listing
@@ -18,7 +19,7 @@ from runcast.modeling.roles import guess_roles, settle_roles
 _MATCHED_BY_ROLE = ("nodes", "cores", "memory")
 _PER_NODE = ("cores", "memory")
 # Rather than cost all the others a dimension, this share of the jobs is left out.
-_MOST_LACKING = 0.1
+MOST_LACKING = 0.1
 _LABELS = {"name": Fact("category", "the application", "never"), "file": Fact("category", "its file", "never")}
 
 
@@ -96,7 +97,10 @@ class Recipe:
         self._origins = dict(self._options.mapped)
         self.roles = {name: self._facts[fact].role for name, fact in self._origins.items()} | supplied
         asked = set(self.roles.values())
-        is_mix = len({job.facts["name"] for job in jobs}) > 1
+        names = {str(job.facts["name"]) for job in jobs}
+        is_mix = len({job_name(name, self._options.job_pattern) for name in names}) > 1
+        # A job that fails early has not shown its cluster or its input.
+        jobs = [job for job in jobs if job.status != "failed"] or jobs
         is_taken = {"always": True, "never": False, "mix": is_mix, "stand-in": "nodes" not in asked}
         for name, fact in self._facts.items():
             is_spoken_for = name in (*self._origins.values(), *self._options.ignore, *self.roles)
@@ -107,9 +111,9 @@ class Recipe:
                 continue
             if fact.role == "nodes" and "machine" in asked and "hosts" in self._facts:
                 name = "hosts"
-            if (lacking := sum(name not in job.facts for job in jobs)) > _MOST_LACKING * len(jobs):
+            if (lacking := sum(name not in job.facts for job in jobs)) > MOST_LACKING * len(jobs):
                 whose = "The log does" if len(jobs) == 1 else f"{lacking:,} of {len(jobs):,} jobs do"
-                remarks.warn(f"{whose} not give {name!r}, so it is no dimension. Supply it with set={name}:VALUE.")
+                remarks.warn(f"{whose} not give {name!r}, so it is no dimension. Supply it with `set={name}:VALUE`.")
             else:
                 self._origins[name], self.roles[name] = name, fact.role
         self.roles = settle_roles(self.roles)

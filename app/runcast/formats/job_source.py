@@ -1,38 +1,50 @@
 """Jobs as runs of one workload."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import chain
 
 from runcast.formats.job_dimensions import Recipe
+from runcast.formats.job_names import digest, is_default_name, job_name
 from runcast.formats.jobs import SUPERSEDED, Fact, LoggedJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Reading, Remarks
 from runcast.formats.run import NewRun
 from runcast.modeling.dimensions import Dimensions, plain
 
+MAY_GO_ON = "The log has no end event, so its application may still be running."
+
 
 class JobSource:
     """All the jobs of one format in an upload."""
 
-    def __init__(self, jobs: Sequence[LoggedJob], facts: Mapping[str, Fact], remarks: Remarks) -> None:
-        self._facts = facts
-        self._jobs: list[LoggedJob] = []
+    def __init__(
+        self,
+        jobs: Sequence[LoggedJob],
+        facts: Mapping[str, Fact],
+        remarks: Remarks,
+        options: ImportOptions = ImportOptions(),  # noqa: B008
+    ) -> None:
+        self.facts, self._pattern = facts, options.job_pattern
+        self.jobs: list[LoggedJob] = []
+        # Finished, but no runs. An earlier reader may have taken them for runs.
+        self.disowned = [job for job in jobs if job.unusable and job.id and job.runtime_s and job.ended]
         last: dict[str, int] = {}
         for application, attempt in (job.attempt for job in jobs if job.attempt):
             last[application] = max(attempt, last.get(application, 0))
         for job in jobs:
             if job.attempt and job.attempt[1] < last[job.attempt[0]]:
                 remarks.leave_out(SUPERSEDED, job.place)
-            elif job.unusable:
-                remarks.leave_out(job.unusable, job.place)
+            elif job.unusable or (options.ended_only and not job.ended):
+                remarks.leave_out(job.unusable or MAY_GO_ON, job.place)
             else:
-                self._jobs.append(job)
-        self._jobs = _reconciled(self._jobs, remarks)
-        self._fields = ["id", *dict.fromkeys(chain.from_iterable(job.facts for job in self._jobs))]
+                self.jobs.append(job)
+        self.jobs = _fullest(self.jobs, remarks)
+        self._fields = list(dict.fromkeys(["id", *chain.from_iterable(job.facts for job in self.jobs), "job"]))
         self._values: dict[str, list[str]] = {}
 
     def __len__(self) -> int:
-        return len(self._jobs)
+        return len(self.jobs)
 
     @property
     def fields(self) -> Sequence[str]:
@@ -40,52 +52,54 @@ class JobSource:
 
     def values(self, field: str) -> Sequence[str] | None:
         name = next((name for name in self._fields if name.lower() == field.lower()), None)
-        if name and name not in self._values:
-            every = (job.id or "" if name == "id" else job.facts.get(name, "") for job in self._jobs)
+        if name == "job" and name not in self._values:
+            self._values[name] = self._recurring_jobs()
+        elif name and name not in self._values:
+            every = (job.id or "" if name == "id" else job.facts.get(name, "") for job in self.jobs)
             self._values[name] = [str(plain(value)) for value in every]
         return self._values[name] if name else None
 
     def applications(self, options: ImportOptions, target: Dimensions | None) -> Sequence[str] | None:
         is_dimension = "name" in options.mapped.values() or (target is not None and "name" in target.roles)
-        return [""] * len(self) if is_dimension else self.values("name")
+        return [""] * len(self) if is_dimension else self.values("job")
 
     def read(
         self, chosen: Sequence[int], options: ImportOptions, target: Dimensions | None, remarks: Remarks
     ) -> Reading:
-        candidates = [self._jobs[at] for at in chosen]
-        recipe = Recipe(candidates, self._facts, options, target, remarks)
-        jobs, runs = [], []
-        for job in candidates:
-            config = recipe.config(job)
-            if lacking := [name for name in recipe.roles if name not in config]:
-                remedy = "Supply it with `set` or `map`, or give the workload a default."
-                remarks.leave_out(f"The log gives no {lacking[0]!r}, which the workload has. {remedy}", job.place)
-                continue
+        """A run for each chosen job. Its configuration lacks the dimensions that its log does not give."""
+        jobs = [self.jobs[at] for at in chosen]
+        recipe = Recipe(jobs, self.facts, options, target, remarks)
+        runs = []
+        for job in jobs:
             for warning in job.warnings:
                 remarks.warn(f"{job.place}: {warning}")
-            jobs.append(job)
-            runs.append(NewRun(config, job.runtime_s, job.id, job.status, job.finished_at, job.failure, job.profile))
-        attempts = {job.id: job.attempt for job in jobs if job.id and job.attempt}
+            run = NewRun(recipe.config(job), job.runtime_s, job.id, job.status, job.finished_at, job.failure)
+            run.profile, run.settings = job.profile, job.settings or None
+            runs.append(run)
         files = [job.file for job in jobs]
-        return Reading(
-            runs, recipe.roles, recipe.described, lambda at: jobs[at].place, files, recipe.size_unit, attempts
-        )
+        return Reading(runs, recipe.roles, recipe.described, lambda at: jobs[at].place, files, recipe.size_unit)
+
+    def _recurring_jobs(self) -> list[str]:
+        @cache
+        def recurring(application: str, user: str, program: str) -> str:
+            name = job_name(application, self._pattern)
+            # Such a name says nothing of the program, so who ran it and what it ran tell jobs apart.
+            return f"{name}-{digest(f'{user} {program}')}" if (user or program) and is_default_name(name) else name
+
+        return [recurring(str(job.facts["name"]), str(job.facts.get("user", "")), job.program) for job in self.jobs]
 
 
-def _reconciled(jobs: Sequence[LoggedJob], remarks: Remarks) -> list[LoggedJob]:
-    """Jobs that share an id are one job, as in Flink's overview and its details, unless their runtimes differ."""
-    fullest: dict[tuple[str | None, float], int] = {}
-    first_runtime_s: dict[str, float] = {}
+def _fullest(jobs: Sequence[LoggedJob], remarks: Remarks) -> list[LoggedJob]:
+    """One job may be in several files, as in Flink's overview and its details, or a log and an early copy of it."""
+    most_facts: dict[tuple[str | None, float], int] = {}
     for job in jobs:
         key = (job.id, job.runtime_s)
-        fullest[key] = max(len(job.facts), fullest.get(key, 0))
+        most_facts[key] = max(len(job.facts), most_facts.get(key, 0))
+    ended = {job.id for job in jobs if job.ended}
     kept = []
     for job in jobs:
-        if job.id and len(job.facts) < fullest[job.id, job.runtime_s]:
+        if job.id and (len(job.facts) < most_facts[job.id, job.runtime_s] or (job.id in ended and not job.ended)):
             remarks.leave_out("Another file describes the same job more fully.", job.place)
-            continue
-        if job.id and first_runtime_s.setdefault(job.id, job.runtime_s) != job.runtime_s:
-            remarks.warn(f"{job.place}: Another job has the id {job.id}, so this one's id gains its runtime.")
-            job.id = f"{job.id}@{job.runtime_s:g}"
-        kept.append(job)
+        else:
+            kept.append(job)
     return kept

@@ -38,7 +38,15 @@ def choose(sources: Sequence[Source], options: ImportOptions, remarks: Remarks) 
     return [part for part in parts if part[1]]
 
 
-def split(parts: Sequence[Part], field: str, remarks: Remarks) -> dict[str, list[Part]]:
+def check_ignored(sources: Sequence[Source], options: ImportOptions) -> None:
+    """A misspelt column would be read after all."""
+    known = dict.fromkeys(name for source in sources for name in (*source.fields, *getattr(source, "facts", ())))
+    for name in options.ignore:
+        if name not in known and all(source.values(name) is None for source in sources):
+            raise Invalid(f"ignore: there is no column or field {quote(name)}. The source has {listing(known)}.")
+
+
+def split(parts: Sequence[Part], field: str, remarks: Remarks, limit: int) -> dict[str, list[Part]]:
     groups: dict[str, list[Part]] = {}
     for (source, chosen), values in zip(parts, _columns("group_by", field, parts), strict=True):
         by_value: dict[str, list[int]] = {}
@@ -48,9 +56,9 @@ def split(parts: Sequence[Part], field: str, remarks: Remarks) -> dict[str, list
             remarks.leave_out(f"It has no {quote(field)} to be grouped by.", count=len(blank))
         for value, entries in by_value.items():
             groups.setdefault(value, []).append((source, entries))
-    if len(groups) > MAX_GROUPS:
+    if len(groups) > limit:
         raise TooLarge(
-            f"group_by: {quote(field)} has {len(groups):,} values, and one import makes at most {MAX_GROUPS:,} "
+            f"The field {quote(field)} has {len(groups):,} values, and one import makes at most {limit:,} "
             "workloads. Group by another field, or narrow the import with `where`."
         )
     return groups
@@ -71,15 +79,16 @@ def check_unmixed(
     if len(ranked) > 1 and (asked or any(field != "file" for field, _ in options.filters)):
         remarks.warn(f"{len(ranked):,} applications go into one workload: {listing(ranked)}.")
     elif len(ranked) > 1:
-        raise _mixed("applications", "name", ranked)
+        are_logs = all("job" in source.fields and "name" in source.fields for source, _ in parts)
+        raise _mixed("applications", "job" if are_logs else "name", ranked)
     elif len(set(unnamed)) > 1 and not (asked or options.filters):
         raise _mixed("tables, which may be of different applications", "file", unnamed)
 
 
 def _mixed(what: str, field: str, names: Sequence[str]) -> Invalid:
     return Invalid(
-        f"The source mixes {len(names):,} {what}: {listing(names)}. Split it with group_by={field}, "
-        f"choose with where={field}:GLOB, or merge them all with where={field}:*.",
+        f"The source mixes {len(names):,} {what}: {listing(names)}. Split it with `group_by={field}`, "
+        f"choose with `where={field}:GLOB`, or merge them all with `where={field}:*`.",
         field=field,
         names=list(names[:_NAMES_IN_A_PROBLEM]),
     )

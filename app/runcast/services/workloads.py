@@ -1,21 +1,39 @@
-"""Declaring, describing and deleting workloads."""
+"""Declaring, describing, renaming and deleting workloads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Annotated
 
 import sqlalchemy as sa
+from pydantic import Field
 from sqlalchemy.orm import Session
 
 from runcast.common.errors import Conflict, Invalid
-from runcast.modeling.dimensions import Dimensions, Role, plain_config
+from runcast.common.validation import Input, Seconds
+from runcast.modeling.dimensions import Dimensions, Role, plain_config, read_label
 from runcast.services.paging import Page, Paging, page
-from runcast.services.training.jobs import queue_training
-from runcast.services.training.schedule import note_change
+from runcast.services.training.jobs import retrain
 from runcast.store.database import Database
+from runcast.store.inserts import insert
 from runcast.store.revision import announce_change
-from runcast.store.runs import distinct_configs
-from runcast.store.tables import Run, Workload
-from runcast.store.workloads import WITH_LIVE_MODELS, create_workload, find_workload, get_workload
+from runcast.store.runs import distinct_configs, rewrite_runs
+from runcast.store.tables import FormerName, Run, Workload
+from runcast.store.workloads import (
+    WITH_LIVE_MODELS,
+    check_name,
+    create_workload,
+    find_workload,
+    get_workload,
+    set_dimensions,
+)
+
+
+class Changes(Input):
+    """Only the fields that are given change."""
+
+    name: str = Field("", description="A new name. Runs and models stay, and the job's later logs follow.")
+    deadline_s: Seconds | None = Field(None, description="When a run must be done; null for no deadline.")
+    tags: Annotated[list[str], Field(max_length=50)] | None = Field(None, description="Replaces all of its tags.")
 
 
 @dataclass(frozen=True)
@@ -30,6 +48,9 @@ class WorkloadInfo:
     name: str
     dimensions: dict[str, Role]
     defaults: dict[str, int | float | str]
+    units: dict[str, str]
+    deadline_s: float | None
+    tags: list[str]
     auto_train: bool
     runs: int
     live: LiveInfo | None
@@ -37,14 +58,44 @@ class WorkloadInfo:
 
 
 def put_workload(db: Database, name: str, dimensions: Dimensions, auto_train: bool) -> WorkloadInfo:
+    """A size dimension that stays keeps its recorded unit, unless another is given."""
     with db.write() as session:
         workload = find_workload(session, name, lock=True) or create_workload(session, name, dimensions)
         workload.auto_train = auto_train
+        kept = {name: unit for name, unit in workload.units.items() if dimensions.roles.get(name) == "size"}
+        dimensions = replace(dimensions, units={**kept, **dimensions.units})
         if workload.dimensions != dimensions:
+            _keep_old_defaults(session, workload, dimensions)
             _check_fit(session, workload, dimensions)
-            _retrain(db, session, workload)
-        workload.roles, workload.defaults = dict(dimensions.roles), dict(dimensions.defaults)
+            retrain(db, session, workload)
+            workload.from_import, workload.checks_due = False, True
+        set_dimensions(workload, dimensions)
         return describe(workload)
+
+
+def change_workload(db: Database, name: str, changes: Changes) -> WorkloadInfo:
+    given = changes.model_fields_set
+    with db.write() as session:
+        workload = get_workload(session, name, lock=True)
+        if "deadline_s" in given:
+            workload.deadline_s = changes.deadline_s
+        if "tags" in given:
+            workload.tags = list(dict.fromkeys(read_label("tags", tag.strip()) for tag in changes.tags or ()))
+        if "name" in given and changes.name != name:
+            _rename(session, workload, changes.name)
+        return describe(workload)
+
+
+def _rename(session: Session, workload: Workload, name: str) -> None:
+    check_name(name)
+    former = insert(session, FormerName).values(name=workload.name, workload_id=workload.id)
+    session.execute(former.on_conflict_do_nothing())
+    session.execute(sa.delete(FormerName).where(FormerName.name == name, FormerName.workload_id == workload.id))
+    workload.name = name
+    try:
+        announce_change(session)
+    except sa.exc.IntegrityError:
+        raise Conflict(f"name: there is already a workload {name!r}. Choose another name.") from None
 
 
 def show_workload(db: Database, name: str) -> WorkloadInfo:
@@ -59,10 +110,13 @@ def list_workloads(db: Database, paging: Paging) -> Page[WorkloadInfo]:
 
 def delete_workload(db: Database, name: str) -> None:
     with db.write() as session:
-        workload = get_workload(session, name, lock=True)
-        session.execute(sa.delete(Run).where(Run.workload_id == workload.id))
-        session.delete(workload)
+        remove_workload(session, get_workload(session, name, lock=True))
         announce_change(session)
+
+
+def remove_workload(session: Session, workload: Workload) -> None:
+    session.execute(sa.delete(Run).where(Run.workload_id == workload.id))
+    session.delete(workload)
 
 
 def describe(workload: Workload) -> WorkloadInfo:
@@ -71,11 +125,30 @@ def describe(workload: Workload) -> WorkloadInfo:
         name=workload.name,
         dimensions=workload.roles,
         defaults=plain_config(workload.defaults),
+        units=workload.units,
+        deadline_s=workload.deadline_s,
+        tags=workload.tags,
         auto_train=workload.auto_train,
         runs=workload.run_count,
         live=LiveInfo(live.version, live.kind, workload.pinned_version is not None) if live else None,
         created_at=workload.created_at,
     )
+
+
+def _keep_old_defaults(session: Session, workload: Workload, dimensions: Dimensions) -> None:
+    """A run that was stored before a dimension existed ran at its default of that time."""
+    old = {
+        name: value
+        for name, value in workload.defaults.items()
+        if name in dimensions.roles and dimensions.defaults.get(name) != value
+    }
+    if not old:
+        return
+    lacks_one = sa.or_(*(Run.config[name].as_string().is_(None) for name in old))
+    rows = session.execute(sa.select(Run.sequence, Run.config).where(Run.workload_id == workload.id, lacks_one))
+    rewrite_runs(session, {sequence: {"config": old | config} for sequence, config in rows})
+    if workload.described:
+        workload.described = workload.described | {"config": old | workload.described["config"]}
 
 
 def _check_fit(session: Session, workload: Workload, dimensions: Dimensions) -> None:
@@ -86,11 +159,3 @@ def _check_fit(session: Session, workload: Workload, dimensions: Dimensions) -> 
             dimensions.check(workload.described["config"])
     except Invalid as error:
         raise Conflict(f"What is stored does not fit these dimensions, so nothing changed. {error.detail}") from None
-
-
-def _retrain(db: Database, session: Session, workload: Workload) -> None:
-    """The live model keeps the roles it was trained with, so it is replaced even without automatic training."""
-    if workload.auto_train and (workload.run_count or workload.described):
-        note_change(session, workload, retrain=True)
-    elif live := workload.live:
-        queue_training(db, session, workload, live.kind, live.options)

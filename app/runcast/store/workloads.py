@@ -25,7 +25,7 @@ def check_name(name: str) -> None:
 
 
 def no_such_workload(name: str) -> NotFound:
-    return NotFound(f"There is no workload {quote(name)}. Post a run to it, or see GET /v1/workloads.")
+    return NotFound(f"There is no workload {quote(name)}. Post a run to it, or see `GET /v1/workloads`.")
 
 
 def find_workload(session: Session, name: str, lock: bool = False) -> Workload | None:
@@ -41,8 +41,15 @@ def get_workload(session: Session, name: str, lock: bool = False) -> Workload:
     return workload
 
 
+def set_dimensions(workload: Workload, dimensions: Dimensions) -> None:
+    workload.roles, workload.defaults = dict(dimensions.roles), dict(dimensions.defaults)
+    workload.units = dict(dimensions.units)
+
+
 def create_workload(session: Session, name: str, dimensions: Dimensions) -> Workload:
     """Returns it locked. If another request has just created it, that one stands."""
-    row = {"name": name, "roles": dimensions.roles, "defaults": dimensions.defaults, "auto_train": True}
-    session.execute(insert(session, Workload).values(**row, created_at=now(session)).on_conflict_do_nothing())
+    row = {"name": name, "roles": dimensions.roles, "defaults": dimensions.defaults, "units": dimensions.units}
+    session.execute(
+        insert(session, Workload).values(**row, auto_train=True, created_at=now(session)).on_conflict_do_nothing()
+    )
     return get_workload(session, name, lock=True)

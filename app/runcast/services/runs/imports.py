@@ -1,37 +1,42 @@
-"""Storing the runs in a user's file: all of them or none, in one workload or one for each value of a field."""
+"""Storing the runs in a user's file: all of them or none, in one workload or one for each job or value of a field."""
 
 import hashlib
-import re
-from collections.abc import Sequence
+import uuid
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from statistics import median
+from typing import Any
 
-import orjson
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from runcast.common.errors import Conflict, Invalid
-from runcast.formats.jobs import SUPERSEDED
+from runcast.common.errors import Conflict, Invalid, quote
+from runcast.formats.job_source import JobSource
 from runcast.formats.options import ImportOptions
-from runcast.formats.reading import LeftOut, Reading, Remarks, naming
-from runcast.formats.run import NewRun, RunStatus
-from runcast.formats.selection import Part, check_unmixed, choose, split
-from runcast.modeling.dimensions import Dimensions, plain_config
-from runcast.services.runs.duplicates import Matcher, free_taken_ids
-from runcast.services.runs.ingest import Stored, store_runs
-from runcast.services.runs.queries import mark_excluded
-from runcast.store.database import Database
-from runcast.store.runs import CONFIG_TEXT, runs_with_ids
-from runcast.store.tables import Run, Workload
-from runcast.store.workloads import check_name, create_workload, find_workload
+from runcast.formats.reading import LeftOut, Remarks, naming
+from runcast.formats.run import RunStatus
+from runcast.formats.selection import Part, check_ignored, check_unmixed, choose
+from runcast.modeling.dimensions import plain_config
+from runcast.services.runs.ingest import Stored
+from runcast.services.runs.logs import exclude
+from runcast.services.runs.matching import fill_plan
+from runcast.services.runs.plan import Outdated, Plan
+from runcast.services.runs.routing import Destination, Router
+from runcast.services.runs.undo import Withdrawal, get_import, take_back, workloads_of
+from runcast.store.database import Database, now
+from runcast.store.revision import announce_change
+from runcast.store.runs import staging
+from runcast.store.tables import Import
+from runcast.store.workloads import check_name, find_workload
 
 _SHOWN_REASONS = 5
-_PREVIEWED_RUNS = 5
-# Sizes this far from the stored ones are more likely in another unit than so different.
-_UNIT_GAP = 200
-_MAX_ATTEMPTS = 16
+_PREVIEWED = 5
+_MAX_PLANS = 20
+# These say what to do with a file's runs. The others say how to read it, or which part.
+_INSTRUCTIONS = {"dry_run", "replace", "confirm", "source", "ended_only"}
+_NOT_ABOUT_READING = {"where", "sheet", "keep", "append"}
 
 
 @dataclass(frozen=True)
@@ -50,13 +55,18 @@ class RunRead:
 
 @dataclass(frozen=True)
 class WorkloadImport(Stored):
+    # Stored runs that a newer reading of their logs has replaced.
+    updated: int
     columns: list[ColumnRead]
-    # The first few runs, as they were read.
+    # The first few runs, as they were read, and the first few names of their applications.
     preview: list[RunRead]
+    applications: list[str]
 
 
 @dataclass(frozen=True)
 class Imported(WorkloadImport):
+    # None in a dry run.
+    import_id: str | None
     left_out: list[LeftOut]
     warnings: list[str]
 
@@ -68,8 +78,10 @@ class Group(WorkloadImport):
 
 @dataclass(frozen=True)
 class ImportedGroups:
+    import_id: str | None
     created: int
     duplicates: int
+    updated: int
     workloads: list[Group]
     left_out: list[LeftOut]
     warnings: list[str]
@@ -77,74 +89,202 @@ class ImportedGroups:
 
 def import_file(db: Database, name: str, path: Path, options: ImportOptions) -> Imported:
     check_name(name)
-    remarks = Remarks()
-    outcomes = _import(db, {name: _chosen(path, options, remarks)}, options, remarks, grouped=False)
-    return Imported(**vars(outcomes[name]), left_out=list(remarks.left_out.values()), warnings=remarks.warnings)
+    answer = _Upload(path, Destination(workload=name), options).store(db)
+    outcome = {field: value for field, value in vars(answer.workloads[0]).items() if field != "workload"}
+    return Imported(**outcome, import_id=answer.import_id, left_out=answer.left_out, warnings=answer.warnings)
 
 
-def import_groups(db: Database, path: Path, field: str, prefix: str, options: ImportOptions) -> ImportedGroups:
-    remarks = Remarks()
-    workloads: dict[str, list[Part]] = {}
-    for value, parts in split(_chosen(path, options, remarks), field, remarks).items():
-        workloads.setdefault(workload_name(prefix + value), []).extend(parts)
-    # Within a workload the field never varies.
-    options = options.model_copy(update={"ignore": [*options.ignore, field]})
-    groups = [
-        Group(**vars(outcome), workload=name) for name, outcome in _import(db, workloads, options, remarks).items()
+def import_groups(db: Database, path: Path, field: str | None, prefix: str, options: ImportOptions) -> ImportedGroups:
+    """Without a field, there is a workload for each job."""
+    return _Upload(path, Destination(field=field, prefix=prefix), options).store(db)
+
+
+@dataclass(frozen=True)
+class _Draft:
+    plans: list[Plan]
+    groups: list[Group]
+    remarks: Remarks
+    # The imports to take back, and the revision of each of their workloads.
+    replaced: list[str]
+    revisions: dict[str, int]
+
+
+class _Upload:
+    def __init__(self, path: Path, destination: Destination, options: ImportOptions) -> None:
+        # Loading every reader would slow each start of the service by a twentieth.
+        from runcast.formats.uploads import read_upload
+
+        self._destination, self._options, self._remarks = destination, options, Remarks()
+        self._sources = read_upload(path, options, self._remarks)
+        if not self._sources:
+            raise _nothing_to_store(self._remarks)
+        check_ignored(self._sources, options)
+        self._parts = choose(self._sources, options, self._remarks)
+        with path.open("rb") as file:
+            self._digest = hashlib.file_digest(file, "sha256").hexdigest()
+        self._given = options.model_dump(include=set(ImportOptions.model_fields) - _INSTRUCTIONS, exclude_defaults=True)
+
+    def store(self, db: Database) -> ImportedGroups:
+        """All the work but the writing is done without a lock, and again if another request has come between."""
+        for _ in range(_MAX_PLANS):
+            with db.read() as session:
+                draft = self._draft_unless_repeated(session)
+            try:
+                import_id = None if self._options.dry_run else self._write(db, draft)
+            except Outdated:
+                continue
+            counts = (
+                sum(getattr(each, name) for each in draft.groups) for name in ("created", "duplicates", "updated")
+            )
+            created, duplicates, updated = counts
+            left_out, warnings = list(draft.remarks.left_out.values()), draft.remarks.warnings
+            return ImportedGroups(import_id, created, duplicates, updated, draft.groups, left_out, warnings)
+        raise Conflict("Other requests kept changing these workloads, so nothing was stored. Import it again.")
+
+    def _draft_unless_repeated(self, session: Session) -> _Draft:
+        """Refuses a file that is already stored under other options, which would otherwise be stored twice."""
+        options = self._options
+        replaced = _with_repeats(session, get_import(session, options.replace)) if options.replace else []
+        same_file = sa.select(Import).where(Import.digest == self._digest, Import.id.not_in(replaced))
+        found = [] if options.append else session.scalars(same_file.order_by(Import.id.desc())).all()
+        rivals = {each: _workload_names(session, each) for each in found if _read_otherwise(each.options, self._given)}
+        try:
+            draft = self._draft(session, replaced)
+        except (Invalid, Conflict):
+            # It may be the earlier reading that the file does not fit. If not, this raises the file's own fault.
+            for rival, names in rivals.items():
+                if any(plan.name in names for plan in self._draft(session, _with_repeats(session, rival)).plans):
+                    raise _offer_to_replace(rival) from None
+            raise
+        # Logs that are sent with no word on how to read them are simply known.
+        is_asked = bool(self._given) or self._destination.workload is not None
+        changed = {plan.name for plan in draft.plans if plan.new or (plan.reads_otherwise and is_asked)}
+        for rival, names in rivals.items():
+            if changed & names or (names and options.job_pattern not in (None, rival.options.get("job_pattern"))):
+                raise _offer_to_replace(rival)
+        return draft
+
+    def _draft(self, session: Session, replaced: list[str]) -> _Draft:
+        remarks, destination = deepcopy(self._remarks), self._destination
+        touched = workloads_of(session, replaced) if replaced else []
+        removed = {workload.name: Withdrawal(session, workload, replaced).removed for workload in touched}
+        router = Router(session, destination, self._options, removed, remarks)
+        routes, disowned = router.route(self._parts), router.disowned(self._sources)
+        plans, groups = [], []
+        for name in sorted({*routes, *(disowned if destination.is_by_job and not destination.prefix else ())}):
+            plan, parts = Plan(session, name, removed.get(name, set())), routes.get(name, [])
+            if not self._fill(plan, parts, remarks, is_named=name in router.named):
+                continue
+            for run in plan.stored_by_id(list(disowned.get(name, ()))).values():
+                plan.updated += exclude(plan, run, disowned[name][run.id], remarks)
+            if plan.readings or plan.rewrites:
+                plan.finish()
+                plans.append(plan)
+                groups.append(_describe(plan, parts))
+        if not plans:
+            raise _nothing_to_store(remarks)
+        return _Draft(plans, groups, remarks, replaced, {each.name: each.import_revision for each in touched})
+
+    def _fill(self, plan: Plan, parts: Sequence[Part], remarks: Remarks, is_named: bool) -> bool:
+        """False if a job's logs do not fit its workload, which must not keep every other job out."""
+        options, destination = self._options, self._destination
+        if destination.field:
+            # Within a workload the field never varies.
+            options = options.model_copy(update={"ignore": [*options.ignore, destination.field]})
+        try:
+            with naming("" if destination.workload else f"For the workload {plan.name!r}: "):
+                if is_named or destination.field:
+                    check_unmixed(parts, options, plan.target, not is_named, remarks)
+                fill_plan(plan, parts, options, remarks, destination.is_by_job)
+        except Invalid as error:
+            are_logs = all(isinstance(source, JobSource) for source, _ in parts)
+            count = sum(len(chosen) for _, chosen in parts)
+            if not (destination.is_by_job and are_logs) or count == sum(len(chosen) for _, chosen in self._parts):
+                raise
+            remarks.leave_out(error.detail.removesuffix(" Nothing was stored."), count=count)
+            return False
+        return True
+
+    def _write(self, db: Database, draft: _Draft) -> str:
+        plans = {plan.name: plan for plan in draft.plans}
+        with staging(db, {name: plan.new for name, plan in plans.items()}) as (session, staged):
+            # Locked in order, so that imports cannot deadlock.
+            workloads = {
+                name: plans[name].lock(session) if name in plans else find_workload(session, name, lock=True)
+                for name in sorted({*plans, *draft.revisions})
+            }
+            emptied = [workload for name in draft.revisions if (workload := workloads[name])]
+            if {each.name: each.import_revision for each in emptied} != draft.revisions:
+                raise Outdated
+            if draft.replaced:
+                take_back(db, session, draft.replaced, emptied, {name: plan.held for name, plan in plans.items()})
+            record = self._record(session)
+            for name, plan in plans.items():
+                plan.carry_out(db, session, workloads[name], staged, record)  # type: ignore[arg-type]
+            if draft.replaced:
+                announce_change(session)
+            return record.id
+
+    def _record(self, session: Session) -> Import:
+        moment = now(session)
+        # Ids sort by time, which is the order they are listed in.
+        import_id = f"{int(moment.timestamp() * 1e6):x}{uuid.uuid4().hex[:3]}"
+        source = self._options.source
+        record = Import(id=import_id, source=source, digest=self._digest, options=self._given, created_at=moment)
+        session.add(record)
+        session.flush()
+        return record
+
+
+def _read_otherwise(earlier: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
+    """Another sheet, or the rows of another filter, are other runs."""
+    if any(earlier.get(part) and given.get(part) and earlier[part] != given[part] for part in ("sheet", "where")):
+        return False
+    return any(earlier.get(name) != given.get(name) for name in {*earlier, *given} - _NOT_ABOUT_READING)
+
+
+def _with_repeats(session: Session, record: Import) -> list[str]:
+    """The same import made again holds the same runs, which would outlast their replacement."""
+    names = _workload_names(session, record)
+    same_file = session.scalars(sa.select(Import).where(Import.digest == record.digest))
+    alike = (each for each in same_file if each.options.get("where") == record.options.get("where"))
+    repeats = (each for each in alike if each.options.get("sheet") == record.options.get("sheet"))
+    return [
+        each.id
+        for each in repeats
+        if each is record or (not each.options.get("append") and _workload_names(session, each) == names)
     ]
-    created, duplicates = sum(group.created for group in groups), sum(group.duplicates for group in groups)
-    return ImportedGroups(created, duplicates, groups, list(remarks.left_out.values()), remarks.warnings)
 
 
-def workload_name(value: str) -> str:
-    """Spaces and slashes become hyphens. Where more is lost, a digest keeps different values apart."""
-    spaced = re.sub(r"[ /-]{2,}|[ /]", "-", value)
-    name = re.sub(r"[^A-Za-z0-9._]+", "-", spaced).lstrip("._-")[:90]
-    if name == spaced:
-        return name
-    digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()[:6]
-    return f"{name.rstrip('-')}-{digest}".lstrip("-")
+def _workload_names(session: Session, record: Import) -> set[str]:
+    return {workload.name for workload in workloads_of(session, [record.id])}
 
 
-def _chosen(path: Path, options: ImportOptions, remarks: Remarks) -> list[Part]:
-    # Loading every reader would slow each start of the service by a twentieth.
-    from runcast.formats.uploads import read_upload
-
-    if not (sources := read_upload(path, options, remarks)):
-        raise _nothing_to_store(remarks)
-    return choose(sources, options, remarks)
-
-
-def _import(
-    db: Database, workloads: dict[str, list[Part]], options: ImportOptions, remarks: Remarks, grouped: bool = True
-) -> dict[str, WorkloadImport]:
-    """Everything is read before the write lock is taken. Workloads are locked in order, so imports cannot deadlock."""
-    with db.read() as session:
-        existing = {name: find_workload(session, name) for name in sorted(workloads)}
-    targets = {name: workload.dimensions if workload else None for name, workload in existing.items()}
-    readings = {}
-    for name, target in targets.items():
-        with naming(f"For the workload {name!r}: " if grouped else ""):
-            check_unmixed(workloads[name], options, target, grouped, remarks)
-            if its_readings := _read(workloads[name], options, target, remarks):
-                readings[name] = its_readings
-    if not readings:
-        raise _nothing_to_store(remarks)
-    with db.write() as session:
-        outcomes = {name: _store_readings(session, name, each, options, remarks) for name, each in readings.items()}
-        if options.dry_run:
-            session.rollback()
-    return outcomes
+def _offer_to_replace(earlier: Import) -> Conflict:
+    options = ", ".join(f"{name} {quote(value)}" for name, value in earlier.options.items()) or "none"
+    return Conflict(
+        f"This file was imported on {earlier.created_at:%Y-%m-%d at %H:%M} UTC with other options ({options}). To "
+        f"take that import back and store this reading instead, import with `replace={earlier.id}`. To keep both, "
+        "import with `append`. Nothing was stored.",
+        replace=earlier.id,
+    )
 
 
-def _read(parts: Sequence[Part], options: ImportOptions, target: Dimensions | None, remarks: Remarks) -> list[Reading]:
-    readings = []
-    for source, chosen in parts:
-        reading = source.read(chosen, options, target, remarks)
-        if reading.runs:
-            readings.append(reading)
-            target = target or Dimensions.declare(reading.roles, {})
-    return readings
+def _describe(plan: Plan, parts: Sequence[Part]) -> Group:
+    columns = {column: how for reading in plan.readings for column, how in reading.columns.items()}
+    runs = [run for reading in plan.readings[:1] for run in reading.runs[:_PREVIEWED]]
+    logs = [source.jobs[at] for source, chosen in parts if isinstance(source, JobSource) for at in chosen[:1000]]
+    return Group(
+        created=len(plan.new),
+        duplicates=plan.duplicates,
+        updated=plan.updated,
+        dimensions=dict(plan.dimensions.roles),
+        guessed=plan.target is None,
+        columns=[ColumnRead(*column) for column in columns.items()],
+        preview=[RunRead(plain_config(run.config), run.runtime_s, run.status, run.finished_at) for run in runs],
+        applications=list(dict.fromkeys(str(job.facts["name"]) for job in logs))[:_PREVIEWED],
+        workload=plan.name,
+    )
 
 
 def _nothing_to_store(remarks: Remarks) -> Invalid:
@@ -156,82 +296,3 @@ def _nothing_to_store(remarks: Remarks) -> Invalid:
         for entry in left_out[:_SHOWN_REASONS]
     ]
     return Invalid(" ".join(["There is no run to store.", *reasons]), left_out=[vars(entry) for entry in left_out])
-
-
-def _store_readings(
-    session: Session, name: str, readings: Sequence[Reading], options: ImportOptions, remarks: Remarks
-) -> WorkloadImport:
-    existing = find_workload(session, name, lock=True)
-    workload = existing or create_workload(session, name, Dimensions.declare(readings[0].roles, {}))
-    matcher = None if options.append else Matcher(session, workload, readings)
-    created = duplicates = 0
-    for reading in readings:
-        _check_size_unit(session, workload, reading)
-        kept = _last_attempts(session, workload, reading, remarks)
-        if options.append:
-            free_taken_ids(session, workload, reading.runs)
-        new = matcher.unmatched(reading, kept) if matcher else kept
-        stored = _store(session, name, reading, new)
-        created, duplicates = created + stored.created, duplicates + stored.duplicates + len(kept) - len(new)
-    columns = {column: how for reading in readings for column, how in reading.columns.items()}
-    preview = [_preview(run, workload) for run in readings[0].runs[:_PREVIEWED_RUNS]]
-    described = [ColumnRead(*column) for column in columns.items()]
-    return WorkloadImport(created, duplicates, workload.roles, existing is None, described, preview)
-
-
-def _store(session: Session, name: str, reading: Reading, chosen: Sequence[int]) -> Stored:
-    runs = [reading.runs[at] for at in chosen]
-    try:
-        return store_runs(session, name, runs, lambda at: reading.place(chosen[at]), imported=True)
-    except Conflict as conflict:
-        remedy = "To keep both, import with `append`; if a table's ids only count its rows, `ignore` their column."
-        raise Conflict(f"{conflict.detail} {remedy}") from None
-
-
-def _preview(run: NewRun, workload: Workload) -> RunRead:
-    return RunRead(plain_config(workload.dimensions.check(run.config)), run.runtime_s, run.status, run.finished_at)
-
-
-def _check_size_unit(session: Session, workload: Workload, reading: Reading) -> None:
-    """A size is in the user's own unit, which only the stored runs can show."""
-    name = workload.dimensions.named("size")
-    if not (reading.size_unit and name and workload.run_count):
-        return
-    latest = sa.select(CONFIG_TEXT).where(Run.workload_id == workload.id).order_by(Run.sequence.desc()).limit(1000)
-    stored = [float(workload.dimensions.check(orjson.loads(text))[name]) for text in set(session.scalars(latest))]
-    sizes = [size for run in reading.runs if isinstance(size := run.config.get(name), float)]
-    if sizes and not 1 / _UNIT_GAP < median(sizes) / median(stored) < _UNIT_GAP:
-        raise Invalid(
-            f"{reading.place(0)}: {name!r} is {sizes[0]:g} in {reading.size_unit}, but the stored runs have "
-            f"{min(stored):g} to {max(stored):g}, which looks like another unit. Give the size in theirs or, "
-            "if the units do agree, say so by naming the column with `map`."
-        )
-
-
-def _last_attempts(session: Session, workload: Workload, reading: Reading, remarks: Remarks) -> Sequence[int]:
-    """Leaves out attempts that a stored one followed, and excludes stored attempts that one of these followed."""
-    if not (reading.attempts and workload.run_count):
-        return range(len(reading.runs))
-    others = {
-        f"{application}_{other}": (run_id, other > attempt)
-        for run_id, (application, attempt) in reading.attempts.items()
-        for other in range(1, _MAX_ATTEMPTS + 1)
-        if other != attempt
-    }
-    superseded = set()
-    for stored in list(runs_with_ids(session, workload.id, list(others))):
-        run_id, is_later = others[stored.id]
-        if is_later:
-            superseded.add(run_id)
-            remarks.leave_out(SUPERSEDED, f"Job {run_id}")
-        elif _exclude(session, workload, stored.id):
-            remarks.warn(f"The stored run {stored.id} is now excluded. {SUPERSEDED}")
-    return [at for at, run in enumerate(reading.runs) if run.id not in superseded]
-
-
-def _exclude(session: Session, workload: Workload, run_id: str) -> bool:
-    run = session.scalars(sa.select(Run).where(Run.workload_id == workload.id, Run.id == run_id)).one()
-    if run.excluded:
-        return False
-    mark_excluded(session, workload, run, excluded=True, reason=SUPERSEDED)
-    return True

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -15,14 +15,16 @@ from runcast.common.validation import parse_json
 from runcast.formats.run import NewRun
 from runcast.modeling.dimensions import Dimensions, Role, read_label
 from runcast.modeling.roles import guess_roles
+from runcast.notation.sizes import size_unit, split_amount
 from runcast.services.training.schedule import note_change
 from runcast.store.database import Database, now
-from runcast.store.runs import insert_runs, runs_with_ids
+from runcast.store.runs import StoredRun, insert_runs, runs_with_ids
 from runcast.store.tables import Workload
 from runcast.store.workloads import create_workload, find_workload
 
 MAX_BATCH = 250_000
 MAX_REASON_LENGTH = 2000
+MAX_SETTINGS = 100
 SHORTEST_S, LONGEST_S = 1e-6, 1e10
 
 RunBatch = Annotated[list[NewRun], Field(max_length=MAX_BATCH, fail_fast=True)]
@@ -44,31 +46,47 @@ def post_runs(db: Database, name: str, body: bytes) -> Stored:
     is_batch = body.lstrip().startswith(b"[")
     runs = parse_json(_BATCH, body, "runs") if is_batch else [parse_json(_ONE, body)]
     with db.write() as session:
-        return store_runs(session, name, runs, "runs[{}]".format if is_batch else lambda _: "The run")
+        return _store_runs(session, name, runs, "runs[{}]".format if is_batch else lambda _: "The run")
 
 
-def store_runs(
-    session: Session, name: str, runs: Sequence[NewRun], place: Callable[[int], str], imported: bool = False
-) -> Stored:
-    """Checks and completes `runs` in place. `place` names a run, by its position, in an error."""
+def _store_runs(session: Session, name: str, runs: Sequence[NewRun], place: Callable[[int], str]) -> Stored:
     existing = find_workload(session, name, lock=True)
     if existing is None and not runs:
         raise Invalid(f"There are no runs to create the workload {name!r} from. Send at least one.")
-    workload = existing or create_workload(session, name, Dimensions.declare(guess_roles(r.config for r in runs), {}))
+    workload = existing or create_workload(session, name, _guess_dimensions(runs))
     dimensions = workload.dimensions
+    check_runs(runs, dimensions, place)
+    ids = [run.id for run in runs if run.id is not None] if workload.run_count else []
+    stored = {row.id: row for row in runs_with_ids(session, workload.id, ids)}
+    if new := without_duplicates(runs, stored, {}, dimensions, place):
+        make_up_ids(new)
+        insert_runs(session, workload, new, False, now(session))
+        note_new_runs(session, workload, len(new))
+    return Stored(len(new), len(runs) - len(new), workload.roles, guessed=existing is None)
+
+
+def _guess_dimensions(runs: Sequence[NewRun]) -> Dimensions:
+    """Sizes that come with a unit are kept in GB, as a table's are."""
+    roles = guess_roles(run.config for run in runs)
+    name = Dimensions(roles).named("size")
+    if name and not size_unit(name, {}) and all(split_amount(str(run.config.get(name))) for run in runs):
+        return Dimensions.declare(roles, {}, {name: "gb"})
+    return Dimensions.declare(roles, {})
+
+
+def note_new_runs(session: Session, workload: Workload, count: int) -> None:
+    workload.run_count += count
+    workload.checks_due = True
+    note_change(session, workload, new_runs=count)
+
+
+def check_runs(runs: Sequence[NewRun], dimensions: Dimensions, place: Callable[[int], str]) -> None:
+    """Completes them in place. `place` names a run, by its position, in an error."""
     for position, run in enumerate(runs):
         try:
             _complete(run, dimensions)
         except Invalid as error:
             raise Invalid(f"{place(position)}: {error.detail} Nothing was stored.", position=position) from None
-    new = _without_duplicates(session, workload, runs, place)
-    if new:
-        _make_up_ids(new)
-        insert_runs(session, workload, new, imported, now(session))
-        workload.run_count += len(new)
-        workload.checks_due = workload.live_version is not None
-        note_change(session, workload, new_runs=len(new))
-    return Stored(len(new), len(runs) - len(new), workload.roles, guessed=existing is None)
 
 
 def check_reason(field: str, text: str | None) -> None:
@@ -93,15 +111,21 @@ def _complete(run: NewRun, dimensions: Dimensions) -> None:
     if run.failure_reason or run.exclusion_reason:
         check_reason("failure_reason", run.failure_reason)
         check_reason("exclusion_reason", run.exclusion_reason)
+    if run.settings:
+        if len(run.settings) > MAX_SETTINGS:
+            raise Invalid(f"settings has {len(run.settings):,} entries, and the limit is {MAX_SETTINGS}.")
+        for text in (*run.settings, *run.settings.values()):
+            check_reason("Each name and value in settings", text)
 
 
-def _without_duplicates(
-    session: Session, workload: Workload, runs: Sequence[NewRun], place: Callable[[int], str]
+def without_duplicates(
+    runs: Sequence[NewRun],
+    stored: Mapping[str, StoredRun],
+    first_in_batch: dict[str, NewRun],
+    dimensions: Dimensions,
+    place: Callable[[int], str],
 ) -> list[NewRun]:
-    dimensions = workload.dimensions
-    ids = [run.id for run in runs if run.id is not None] if workload.run_count else []
-    stored = {row.id: row for row in runs_with_ids(session, workload.id, ids)}
-    first_in_batch: dict[str, NewRun] = {}
+    """By id. The new runs are added to `first_in_batch`."""
     new = []
     for position, run in enumerate(runs):
         if run.id is None:
@@ -133,7 +157,7 @@ def _differing_field(run: NewRun, earlier: Any, its_config: Any, its_profile: An
     return next((f for f in ("runtime_s", "status", "failure_reason") if getattr(run, f) != getattr(earlier, f)), None)
 
 
-def _make_up_ids(runs: Sequence[NewRun]) -> None:
+def make_up_ids(runs: Sequence[NewRun]) -> None:
     # Rising ids land at the end of their index, which keeps it compact and inserts quick.
     prefix = f"{time.time_ns() // 10**6:x}{uuid.uuid4().hex[:10]}"
     for position, run in enumerate(runs):

@@ -1,0 +1,172 @@
+"""Which workload each entry of a file goes to."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from runcast.common.errors import Invalid, TooLarge
+from runcast.formats.job_names import file_workload_name, is_default_name, job_name, workload_name
+from runcast.formats.job_source import JobSource
+from runcast.formats.jobs import LoggedJob
+from runcast.formats.options import ImportOptions
+from runcast.formats.reading import Remarks, Source, listing
+from runcast.formats.selection import MAX_GROUPS, Part, split
+from runcast.services.runs.logs import has_its_runtime, has_its_start, spare_ids
+from runcast.store.runs import StoredRun, logged_runs
+from runcast.store.tables import FormerName, Workload
+
+MAX_JOBS = 5000
+
+_PACKED = re.compile(r"\.(gz|zstd?|lz4|lzf|snappy)$", re.IGNORECASE)
+
+Routes = dict[str, list[Part]]
+# The runs that go with the import being replaced, by their workload's name.
+Removed = Mapping[str, Set[int]]
+
+
+@dataclass(frozen=True)
+class Destination:
+    """One workload by name, or one for each value of a field, or else one for each job."""
+
+    workload: str | None = None
+    field: str | None = None
+    prefix: str = ""
+
+    @property
+    def is_by_job(self) -> bool:
+        return self.workload is None and self.field is None
+
+
+@dataclass
+class Router:
+    session: Session
+    destination: Destination
+    options: ImportOptions
+    removed: Removed
+    remarks: Remarks
+    # The workloads that are named after a whole file or folder, which may mix applications.
+    named: set[str] = field(default_factory=set)
+
+    def route(self, parts: Sequence[Part]) -> Routes:
+        if name := self.destination.workload:
+            self.named.add(name)
+            return {name: list(parts)}
+        routes: Routes = defaultdict(list)
+        former = sa.select(FormerName.name, Workload.name).join(Workload)
+        renamed = dict(self.session.execute(former).tuples().all())
+        for wanted, its_parts in self._groups(parts).items():
+            routes[renamed.get(wanted, wanted)] += its_parts
+        self.named = {renamed.get(name, name) for name in self.named}
+        # A prefix names workloads too.
+        return routes if self.destination.prefix or self.options.append else self._where_stored(routes)
+
+    def disowned(self, sources: Iterable[Source]) -> dict[str, dict[str, str]]:
+        """Stored runs whose logs are no longer read as runs: by workload and id, why."""
+        jobs = {str(job.id): job for each in sources if isinstance(each, JobSource) for job in each.disowned}
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, run in self._logged(list(jobs)):
+            if has_its_runtime(jobs[run.id], run):
+                found[name][run.id] = str(jobs[run.id].unusable)
+        return found
+
+    def _groups(self, parts: Sequence[Part]) -> Routes:
+        prefix, by = self.destination.prefix, self.destination.field
+        routes: Routes = defaultdict(list)
+        tables = [] if by else [part for part in parts if not isinstance(part[0], JobSource)]
+        if rest := [part for part in parts if by or isinstance(part[0], JobSource)]:
+            for value, its_parts in split(rest, by or "job", self.remarks, MAX_GROUPS if by else MAX_JOBS).items():
+                routes[workload_name(prefix + value)] += its_parts
+        if not by:
+            self._warn_of_default_names(rest)
+        for source, chosen in tables:
+            for name, entries in self._table_groups(
+                source, chosen, is_whole=not rest, is_alone=len(parts) == 1
+            ).items():
+                routes[name].append((source, entries))
+        if len(routes) > MAX_JOBS:
+            raise TooLarge(
+                f"The source has {len(routes):,} jobs, and the limit is {MAX_JOBS:,}. Narrow it with `where`."
+            )
+        return routes
+
+    def _table_groups(
+        self, source: Source, chosen: Sequence[int], is_whole: bool, is_alone: bool
+    ) -> Mapping[str, Sequence[int]]:
+        """A table is named after its file, unless it has several jobs and the user has not chosen among them."""
+        prefix, options = self.destination.prefix, self.options
+        applications = source.applications(options, None) or []
+        jobs = {
+            each: job_name(each, options.job_pattern) for each in {applications[at] for at in chosen if applications}
+        }
+        is_one = len(set(jobs.values())) <= 1
+        if options.source and is_whole and (options.filters or (is_alone and is_one)):
+            self.named.add(name := file_workload_name(prefix + _stem(options.source)))
+            return {name: chosen}
+        if is_one and (files := source.values("file")):
+            return {file_workload_name(prefix + files[chosen[0]]): chosen}
+        if not jobs:
+            raise Invalid(
+                "The table names no job. Import it with `POST /v1/workloads/{name}/imports`, or give `source`."
+            )
+        groups: dict[str, list[int]] = defaultdict(list)
+        names = {application: workload_name(prefix + job) for application, job in jobs.items()}
+        for at in chosen:
+            groups[names[applications[at]]].append(at)
+        return groups
+
+    def _warn_of_default_names(self, logs: Sequence[Part]) -> None:
+        names = {name for source, chosen in logs for name in map((source.values("name") or []).__getitem__, chosen)}
+        jobs = {job_name(name, self.options.job_pattern) for name in names}
+        if unnamed := sorted(filter(is_default_name, jobs)):
+            self.remarks.warn(
+                f"Some applications have only a default name: {listing(unnamed)}. They are grouped by user and program "
+                "where the logs give those, so check that each such workload is one job, and name the applications."
+            )
+        if (pattern := self.options.job_pattern) and (missed := sorted(n for n in names if not re.search(pattern, n))):
+            self.remarks.warn(f"`job_pattern` does not match {listing(missed)}, so the usual rule names those jobs.")
+
+    def _where_stored(self, routes: Routes) -> Routes:
+        """A log that is already stored goes to the workload that has it."""
+        jobs = [job for parts in routes.values() for job in _logs(parts) if job.id]
+        stored: dict[str, list[tuple[str, StoredRun]]] = defaultdict(list)
+        for name, run in self._logged([each for job in jobs for each in (str(job.id), *job.former_ids)]):
+            stored[run.id].append((name, run))
+        if not stored:
+            return routes
+        strangers = [job for job in jobs if job.id in stored and not _homes(job, stored[str(job.id)])]
+        for name, run in self._logged([each for job in strangers for each in spare_ids(job)]):
+            stored[run.id.rpartition("@")[0]].append((name, run))
+        moved: dict[str, dict[Source, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for name, parts in routes.items():
+            for source, chosen in parts:
+                for at in chosen:
+                    job = source.jobs[at] if isinstance(source, JobSource) else None
+                    ids = (str(job.id), *job.former_ids) if job else ()
+                    homes = _homes(job, [run for each in ids for run in stored.get(each, ())]) if job else []
+                    moved[name if name in homes or not homes else min(homes)][source].append(at)
+        return {name: [(source, sorted(chosen)) for source, chosen in parts.items()] for name, parts in moved.items()}
+
+    def _logged(self, ids: Sequence[str]) -> list[tuple[str, StoredRun]]:
+        runs = list(logged_runs(self.session, ids))
+        names = dict(self.session.execute(sa.select(Workload.id, Workload.name)).tuples().all()) if runs else {}
+        placed = [(names[run.workload_id], run) for run in runs if run.workload_id in names]
+        return [(name, run) for name, run in placed if run.sequence not in self.removed.get(name, ())]
+
+
+def _logs(parts: Sequence[Part]) -> list[LoggedJob]:
+    return [source.jobs[at] for source, chosen in parts if isinstance(source, JobSource) for at in chosen]
+
+
+def _homes(job: LoggedJob, candidates: Sequence[tuple[str, StoredRun]]) -> list[str]:
+    return [name for name, run in candidates if has_its_runtime(job, run) or has_its_start(job, run)]
+
+
+def _stem(source: str) -> str:
+    """A folder, which ends in a slash, keeps its whole name."""
+    path = PurePosixPath(_PACKED.sub("", source))
+    return path.name if source.endswith("/") else path.stem
