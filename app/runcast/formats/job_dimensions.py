@@ -12,7 +12,7 @@ from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Remarks, listing
 from runcast.formats.supplied import supplied_values
 from runcast.formats.tables.titles import Title
-from runcast.modeling.dimensions import Dimensions, Role
+from runcast.modeling.dimensions import REPEATABLE_ROLES, Dimensions, Role
 from runcast.modeling.roles import guess_roles, settle_roles
 
 # These have one meaning and one unit, so a workload may call them what it likes.
@@ -88,8 +88,9 @@ class Recipe:
 
     def _warn_of_unread(self, jobs: Sequence[LoggedJob], remarks: Remarks) -> None:
         for name, fact in self._facts.items():
-            is_read = name in (*self._origins.values(), *self._options.ignore) or fact.role in self.roles.values()
-            if fact.taken == "always" and not is_read and len({job.facts.get(name) for job in jobs}) > 1:
+            has_its_role = fact.role in self.roles.values() and fact.role not in REPEATABLE_ROLES
+            is_read = has_its_role or name in (*self._origins.values(), *self._options.ignore)
+            if fact.taken in ("always", "if-used") and not is_read and len({job.facts.get(name) for job in jobs}) > 1:
                 remarks.warn(f"{name!r} varies between these jobs, but the workload has no dimension for it.")
 
     def _propose(self, jobs: Sequence[LoggedJob], supplied: dict[str, Role], remarks: Remarks) -> None:
@@ -103,6 +104,7 @@ class Recipe:
         jobs = [job for job in jobs if job.status != "failed"] or jobs
         is_taken = {"always": True, "never": False, "mix": is_mix, "stand-in": "nodes" not in asked}
         for name, fact in self._facts.items():
+            is_taken["if-used"] = fact.taken == "if-used" and any(job.facts.get(name) for job in jobs)
             is_spoken_for = name in (*self._origins.values(), *self._options.ignore, *self.roles)
             is_replaced = fact.role in asked - {"category", "parameter"} or (
                 "machine" in asked and fact.role in _PER_NODE

@@ -47,11 +47,13 @@ def _read(plan: Plan, parts: Sequence[Part], options: ImportOptions, remarks: Re
             logs.revise_dimensions()
         target = plan.dimensions if plan.target or every else None
         reading = logs.read(target) if logs else source.read(entries, options, target, remarks)
-        if not reading.runs:
+        if not (reading.runs or logs):
             continue
         plan.dimensions = target or Dimensions.declare(reading.roles, {})
         settle_size_unit(plan, reading, options, is_known=logs is not None and logs.are_known)
-        if chosen := logs.fill_gaps(reading, is_lenient=by_job) if logs else range(len(reading.runs)):
+        chosen = logs.fill_gaps(reading, is_lenient=by_job) if logs else range(len(reading.runs))
+        # An attempt that a stored one followed is no run, but no reason to refuse the file either.
+        if chosen or not reading.runs:
             _check(reading, chosen, plan.dimensions)
             every.append((reading, chosen, logs))
             plan.readings.append(reading)

@@ -126,7 +126,7 @@ class Plan:
     def _keep_exclusions(self, workload: Workload) -> None:
         """A run that the user had excluded stays so in its replacement."""
         query = sa.select(Run.id, Run.exclusion_reason).where(Run.workload_id == workload.id, Run.excluded)
-        reasons = dict(self.session.execute(query).tuples().all())
+        reasons = dict(self.session.execute(query).all())
         for run in self.new if reasons else ():
             if run.id in reasons and not is_automatic(reasons[run.id]):
                 run.excluded, run.exclusion_reason = True, reasons[run.id]
@@ -138,7 +138,7 @@ class Plan:
     @cached_property
     def _imports(self) -> list[tuple[Import, Spans]]:
         query = sa.select(Import, ImportPart.owned).join(ImportPart).join(Workload).where(Workload.name == self.name)
-        return list(self.session.execute(query).tuples())
+        return list(self.session.execute(query))
 
 
 LACKS = "Its log gives no"

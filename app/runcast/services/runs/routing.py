@@ -58,7 +58,7 @@ class Router:
             return {name: list(parts)}
         routes: Routes = defaultdict(list)
         former = sa.select(FormerName.name, Workload.name).join(Workload)
-        renamed = dict(self.session.execute(former).tuples().all())
+        renamed = dict(self.session.execute(former).all())
         for wanted, its_parts in self._groups(parts).items():
             routes[renamed.get(wanted, wanted)] += its_parts
         self.named = {renamed.get(name, name) for name in self.named}
@@ -153,7 +153,7 @@ class Router:
 
     def _logged(self, ids: Sequence[str]) -> list[tuple[str, StoredRun]]:
         runs = list(logged_runs(self.session, ids))
-        names = dict(self.session.execute(sa.select(Workload.id, Workload.name)).tuples().all()) if runs else {}
+        names = dict(self.session.execute(sa.select(Workload.id, Workload.name)).all()) if runs else {}
         placed = [(names[run.workload_id], run) for run in runs if run.workload_id in names]
         return [(name, run) for name, run in placed if run.sequence not in self.removed.get(name, ())]
 
