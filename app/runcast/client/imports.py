@@ -1,9 +1,12 @@
 """Importing the tables and logs that users already have."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, TypedDict, Unpack
+from urllib.parse import quote as percent_encode
 
 from runcast.client.feature import Answer, Feature, Value, workload_path
 from runcast.client.runs import Stored
@@ -26,6 +29,12 @@ class ImportOptions(TypedDict, total=False):
     map: Pairs
     where: Pairs
     ignore: Sequence[str]
+    timezone: str | None
+    keep: Sequence[str]
+    job_pattern: str | None
+    ended_only: bool
+    replace: str | None
+    confirm: bool
     append: bool
     dry_run: bool
 
@@ -42,6 +51,8 @@ class LeftOut(Answer):
 
 
 class Imported(Stored):
+    import_id: str | None
+    updated: int
     columns: list[Column]
     left_out: list[LeftOut]
     warnings: list[str]
@@ -49,15 +60,37 @@ class Imported(Stored):
 
 class Group(Stored):
     workload: str
+    updated: int
+    applications: list[str]
     columns: list[Column]
 
 
 class ImportedGroups(Answer):
+    import_id: str | None
     created: int
     duplicates: int
+    updated: int
     workloads: list[Group]
     left_out: list[LeftOut]
     warnings: list[str]
+
+
+class Import(Answer):
+    id: str
+    source: str | None
+    created_at: datetime
+    options: dict[str, Any]
+    created: int
+    duplicates: int
+    updated: int
+    workloads: list[str]
+
+
+class Undone(Answer):
+    removed: int
+    kept: int
+    restored: int
+    deleted_workloads: list[str]
 
 
 class Imports(Feature):
@@ -84,6 +117,27 @@ class Imports(Feature):
         query = {**options, "group_by": group_by, "prefix": prefix}
         return ImportedGroups(self._upload("/v1/imports", source, query, progress))
 
+    def import_jobs(
+        self,
+        source: Source,
+        *,
+        prefix: str | None = None,
+        name: str | None = None,
+        progress: Progress | None = None,
+        **options: Unpack[ImportOptions],
+    ) -> ImportedGroups:
+        """As `import_runs`, into one workload for each recurring job. `name` stands in for the file's."""
+        query = {**options, "prefix": prefix} | ({"source": name} if name else {})
+        return ImportedGroups(self._upload("/v1/imports", source, query, progress))
+
+    def imports(self, workload: str | None = None) -> Iterator[Import]:
+        """Newest first."""
+        return map(Import, self.http.items("/v1/imports", {"workload": workload}))
+
+    def undo_import(self, import_id: str) -> Undone:
+        """Takes back what it stored. Runs that another import also held stay."""
+        return Undone(self.http.send("DELETE", f"/v1/imports/{percent_encode(import_id, safe='')}"))
+
     def _upload(self, route: str, source: Source, options: Mapping[str, Any], progress: Progress | None) -> Any:
         query = {
             name: [f"{key}:{value}" for key, value in option.items()] if isinstance(option, Mapping) else option
@@ -94,7 +148,15 @@ class Imports(Feature):
         if not (paths := _paths(source)):
             raise Invalid("There is no file to import. Give at least one.")
         with body_of(paths, progress) as body:
-            return self.http.upload(route, body, query)
+            return self.http.upload(route, body, {"source": _name_of(paths)} | query)
+
+
+def _name_of(paths: Sequence[Path]) -> str | None:
+    """A folder's ends in a slash. A pipe has none, nor have several paths."""
+    path = Path(os.path.abspath(paths[0]))
+    if len(paths) > 1 or path.parts[1:2] == ("dev",):
+        return None
+    return path.name.encode(errors="replace").decode() + "/" * path.is_dir()
 
 
 def _paths(source: Source) -> list[Path]:

@@ -39,6 +39,7 @@ class Run(Answer):
     finished_at: datetime
     excluded: bool
     exclusion_reason: str | None
+    settings: dict[str, str] | None
 
 
 @dataclass

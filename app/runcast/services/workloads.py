@@ -68,7 +68,7 @@ def put_workload(db: Database, name: str, dimensions: Dimensions, auto_train: bo
             _keep_old_defaults(session, workload, dimensions)
             _check_fit(session, workload, dimensions)
             retrain(db, session, workload)
-            workload.from_import, workload.checks_due = False, True
+            workload.from_import = False
         set_dimensions(workload, dimensions)
         return describe(workload)
 

@@ -1,8 +1,9 @@
-"""`runcast import` and `export`."""
+"""`runcast import`, `imports`, `undo` and `export`."""
 
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,16 +13,22 @@ from runcast.cli import output
 from runcast.cli.arguments import AsJson, Key, Url, Workload, connect
 from runcast.client import Client
 from runcast.client.transport import DEFAULT_URL
-from runcast.common.errors import Invalid, RuncastError
+from runcast.common.errors import RuncastError
 from runcast.notation import phrases
+from runcast.notation.remedies import for_command
 
 _STDIN = Path("-")
-_OPTIONS = "runtime_column|group_by|unit|decimal|day_first|sheet|format|where|set|map|ignore|append"
-_OPTION_IN_A_MESSAGE = re.compile(rf"(?<= )({_OPTIONS})=|`({_OPTIONS})`|^({_OPTIONS})(?=: )")
+_TABLE_NAME = re.compile(r"\.(csv|tsv|tab|xls[xm]|jsonl|ndjson)(\.gz|\.zstd?)?$", re.IGNORECASE)
+_SHOWN_APPLICATIONS = 2
 
 
 def _text(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help)
+
+
+Timezone = Annotated[str | None, _text("ZONE", "Of times that name none, such as Europe/Paris. By default, UTC.")]
+Keep = Annotated[list[str] | None, _text("SETTING", "Store this Spark setting with each run. Repeatable.")]
+JobPattern = Annotated[str | None, _text("REGEX", "Its one group is the job in an application's name.")]
 
 
 def import_files(
@@ -29,7 +36,8 @@ def import_files(
         list[Path], typer.Argument(metavar="PATH", exists=True, allow_dash=True, help="Files or folders; - is stdin.")
     ],
     workload: Annotated[
-        str | None, _text("NAME", "By default, each path's own name. With --group-by, a prefix.", "--workload", "-w")
+        str | None,
+        _text("NAME", "By default, a log's job or a table's name. With --group-by, a prefix.", "--workload", "-w"),
     ] = None,
     group_by: Annotated[str | None, _text("FIELD", "Make a workload for each value, such as of `name`.")] = None,
     where: Annotated[list[str] | None, _text("FIELD:GLOB", "Keep only what matches.")] = None,
@@ -42,6 +50,11 @@ def import_files(
     day_first: Annotated[str | None, _text("true|false", "Whether 01/02/2024 is in February.")] = None,
     sheet: Annotated[str | None, _text("NAME", "The workbook's sheet with the runs.")] = None,
     format_: Annotated[str | None, _text("FORMAT", "By default, recognised from the content.", "--format")] = None,
+    timezone: Timezone = None,
+    keep: Keep = None,
+    job_pattern: JobPattern = None,
+    replace: Annotated[str | None, _text("ID", "Take that import back in the same step.")] = None,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Store what looks as if it had another unit.")] = False,
     append: Annotated[bool, typer.Option("--append", help="Also store runs that match stored ones.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show how each column is read; store nothing.")] = False,
     as_json: AsJson = False,
@@ -50,17 +63,17 @@ def import_files(
 ) -> None:
     """Store the runs in tables and in Spark, Hadoop, Flink, Slurm and hyperfine files.
 
-    What goes into a workload is stored whole or not at all, and importing it again stores nothing twice.
+    Logs go to a workload for each recurring job. An import is stored whole or not at all, stores nothing twice, and
+    can be taken back with `runcast undo`.
     """
     query: dict[str, Any] = {"where": _pairs(where), "set": _pairs(set_), "map": _pairs(map_), "ignore": ignore}
     query |= {"runtime_column": runtime_column, "unit": unit, "decimal": decimal, "day_first": day_first}
-    query |= {"sheet": sheet, "format": format_, "append": append, "dry_run": dry_run}
-    is_together = workload is not None or group_by is not None
-    if _STDIN in paths and not is_together:
-        raise Invalid("Standard input has no name for a workload. Give --workload or --group-by.")
+    query |= {"sheet": sheet, "format": format_, "timezone": timezone, "keep": keep, "job_pattern": job_pattern}
+    query |= {"replace": replace, "confirm": confirm, "append": append, "dry_run": dry_run}
+    is_together = workload is not None or group_by is not None or replace is not None
     results = []
     with connect(url, key) as client:
-        for together in [paths] if is_together else [[path] for path in paths]:
+        for together in [paths] if is_together else _batches(paths):
             results.append(_import(client, together, workload, group_by, query))
             if not as_json:
                 _show(results[-1], dry_run)
@@ -69,8 +82,14 @@ def import_files(
 
 
 def summary(answer: Mapping[str, Any]) -> str:
+    updated = f", {answer['updated']:,} updated" if answer.get("updated") else ""
     duplicates = f", {answer['duplicates']:,} already stored" if answer["duplicates"] else ""
-    return phrases.count(answer["created"], "new run") + duplicates
+    return phrases.count(answer["created"], "new run") + updated + duplicates
+
+
+def describe_left_out(entry: Mapping[str, Any]) -> str:
+    examples = f" ({', '.join(entry['examples'])}{', ...' * (entry['count'] > len(entry['examples']))})"
+    return f"Left out {entry['count']:,}: {for_command(entry['reason'])}{examples * bool(entry['examples'])}"
 
 
 def _pairs(items: Sequence[str] | None) -> list[str]:
@@ -78,56 +97,114 @@ def _pairs(items: Sequence[str] | None) -> list[str]:
     return [re.sub(r"^([^:=]+)=", r"\1:", item) for item in items or ()]
 
 
+def _batches(paths: Sequence[Path]) -> list[list[Path]]:
+    """A table or a folder goes alone, since it may name a workload. Other files may be parts of one log."""
+    alone, logs = [], []
+    for path in paths:
+        if (path.is_dir() and not path.name.startswith("eventlog_v2_")) or _TABLE_NAME.search(path.name):
+            alone.append([path])
+        else:
+            logs.append(path)
+    return [*alone, logs] if logs else alone
+
+
 def _import(
-    client: Client, paths: Sequence[Path], chosen: str | None, group_by: str | None, query: dict[str, Any]
+    client: Client, paths: Sequence[Path], workload: str | None, group_by: str | None, query: dict[str, Any]
 ) -> dict[str, Any]:
     source = str(paths[0]) if len(paths) == 1 else phrases.count(len(paths), "path")
     files = [Path("/dev/stdin") if path == _STDIN else path for path in paths]
+    result: dict[str, Any] = {"file": source}
     try:
         with output.upload_progress() as progress:
             if group_by is not None:
-                prefix = chosen and f"{chosen}-"
-                return {"file": source} | client.import_groups(
-                    group_by, files, prefix=prefix, progress=progress, **query
-                )
-            name = _own_name(paths[0]) if chosen is None else chosen
-            return {"file": source, "workload": name} | client.import_runs(name, files, progress=progress, **query)
+                prefix = workload and f"{workload}-"
+                return result | client.import_groups(group_by, files, prefix=prefix, progress=progress, **query)
+            if workload is not None:
+                return result | {"workload": workload} | client.import_runs(workload, files, progress=progress, **query)
+            answer = client.import_jobs(files, progress=progress, **query)
+            return result | (answer["workloads"][0] if len(answer["workloads"]) == 1 else {}) | answer
     except RuncastError as error:
-        hint = " Name one with --workload." if chosen is None and error.detail.startswith("name:") else ""
-        raise RuncastError(f"{source}: {_in_own_terms(error.detail)}{hint}") from error
-
-
-def _own_name(path: Path) -> str:
-    return path.resolve().name if path.is_dir() else Path(re.sub(r"\.(gz|zstd?|lz4|snappy)$", "", path.name)).stem
-
-
-def _in_own_terms(message: str) -> str:
-    """The service names its query parameters."""
-    return _OPTION_IN_A_MESSAGE.sub(
-        lambda found: "--" + found[0].strip("`").replace("_", "-").replace("=", " "), message
-    )
+        raise RuncastError(f"{source}: {error.detail}") from error
 
 
 def _show(result: Mapping[str, Any], dry_run: bool) -> None:
     ending = " Nothing was stored (dry run)." if dry_run else ""
     outcomes = result.get("workloads", [result])
     for outcome in outcomes:
-        output.say(f"{result['file']} -> {outcome['workload']}: {summary(outcome)}.{ending}")
+        output.say(f"{result['file']} -> {outcome['workload']}: {summary(outcome)}.{ending}{_grouped(outcome)}")
     if result["created"] or dry_run:
         columns = dict.fromkeys((each["column"], each["read_as"]) for one in outcomes for each in one["columns"])
         read = {column for column, how in columns if not how.startswith("not read")}
-        columns = {
-            (column, how): None for column, how in columns if column not in read or not how.startswith("not read")
-        }
-        output.show_table(("column", "read as"), [(column, _in_own_terms(how)) for column, how in columns])
+        shown = [(column, how) for column, how in columns if column not in read or not how.startswith("not read")]
+        output.show_table(("column", "read as"), [(column, for_command(how)) for column, how in shown])
     for run in outcomes[0]["preview"] if dry_run else ():
         took = "no runtime" if run["runtime_s"] is None else f"{run['runtime_s']:.10g} s"
         output.say(f"  {phrases.configuration(run['config'])}: {took}, {run['status']}")
     for entry in result["left_out"]:
-        examples = f" ({', '.join(entry['examples'])}{', ...' * (entry['count'] > len(entry['examples']))})"
-        output.say(f"Left out {entry['count']:,}: {_in_own_terms(entry['reason'])}{examples * bool(entry['examples'])}")
+        output.say(describe_left_out(entry))
     for warning in result["warnings"]:
-        output.note(f"Warning: {_in_own_terms(warning)}")
+        output.note(f"Warning: {warning}")
+    if len(outcomes) > 1:
+        output.say(f"In all: {summary(result)}, in {len(outcomes):,} workloads.")
+    if not dry_run and (result["created"] or result["updated"]):
+        output.say(f"To take this back: runcast undo {result['import_id']}")
+
+
+def _grouped(outcome: Mapping[str, Any]) -> str:
+    """The applications that went into a workload, unless they are simply called what it is."""
+    names = outcome["applications"]
+    if names in ([], [outcome["workload"]]):
+        return ""
+    return f" From {', '.join(map(repr, names[:_SHOWN_APPLICATIONS]))}{', ...' * (len(names) > _SHOWN_APPLICATIONS)}"
+
+
+def list_imports(
+    workload: Annotated[str | None, typer.Argument(metavar="[WORKLOAD]", help="Only those into this one.")] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """List the latest imports, with the ids that `runcast undo` and `import --replace` take."""
+    with connect(url, key) as client:
+        found = list(islice(client.imports(workload), limit))
+    if as_json:
+        output.show_json(found)
+    elif found:
+        rows = [
+            (each.id, output.moment(each.created_at), each.source or "", _few(each.workloads), summary(each))
+            for each in found
+        ]
+        output.show_table(("import", "when", "source", "workloads", "runs"), rows)
+    else:
+        output.say("No imports yet. Make one with `runcast import FILE`.")
+
+
+def _few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
+def undo(
+    import_id: Annotated[str, typer.Argument(metavar="ID", help="As `runcast imports` lists it.")],
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Take an import back, with the workloads that it created and nothing else uses."""
+    with connect(url, key) as client:
+        undone = client.undo_import(import_id)
+    if as_json:
+        return output.show_json(undone)
+    output.say(f"Removed {phrases.count(undone.removed, 'run')}.")
+    if undone.kept:
+        output.say(f"Kept {phrases.count(undone.kept, 'run')} that another import also held.")
+    if undone.restored:
+        output.say(f"Restored {phrases.count(undone.restored, 'run')} that it had changed.")
+    if undone.deleted_workloads:
+        output.say(
+            f"Deleted {phrases.count(len(undone.deleted_workloads), 'workload')}: {_few(undone.deleted_workloads)}."
+        )
+    return None
 
 
 def export(

@@ -1,15 +1,19 @@
-"""`runcast workloads` and `accuracy`."""
+"""`runcast workloads`, `workload`, `rename`, `delete` and `accuracy`."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from runcast.cli import output
-from runcast.cli.arguments import AsJson, Key, Url, Workload, connect
+from runcast.cli.arguments import AsJson, Key, Url, Workload, assignments, connect
 from runcast.client.feature import workload_path
 from runcast.client.transport import DEFAULT_URL
+from runcast.common.errors import Invalid, quote
 from runcast.notation import phrases
-from runcast.notation.durations import format_duration
+from runcast.notation.durations import format_duration, parse_duration
 
 
 def workloads(as_json: AsJson = False, url: Url = DEFAULT_URL, key: Key = None) -> None:
@@ -31,16 +35,111 @@ def _row(workload: Mapping[str, Any]) -> tuple[object, ...]:
     return workload["name"], f"{workload['runs']:,}", model, dimensions
 
 
+def _several(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{help} Repeatable.")
+
+
+def workload(
+    name: Workload,
+    role: Annotated[
+        list[str] | None, _several("DIMENSION=ROLE", "Set a role; a new dimension needs a default.")
+    ] = None,
+    default: Annotated[list[str] | None, _several("DIMENSION=VALUE", "Set a default.")] = None,
+    no_default: Annotated[list[str] | None, _several("DIMENSION", "Remove a default.")] = None,
+    size_unit: Annotated[str | None, typer.Option(metavar="UNIT", help="That of the stored sizes: bytes, GB.")] = None,
+    deadline: Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 2h, or `none`.")] = None,
+    tag: Annotated[list[str] | None, _several("TAG", "Add a tag.")] = None,
+    untag: Annotated[list[str] | None, _several("TAG", "Remove a tag.")] = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Show a workload, or set its roles, defaults, deadline and tags.
+
+    The roles are nodes, cores, memory, size, machine, parameter and category.
+    """
+    changes: dict[str, Any] = {}
+    if deadline is not None:
+        changes["deadline_s"] = None if deadline.lower() == "none" else parse_duration(deadline)
+    with connect(url, key) as client:
+        found = client.workload(name)
+        if tag or untag:
+            changes["tags"] = list(_without(dict.fromkeys([*found.tags, *(tag or ())]), untag, "tag"))
+        if role or default or no_default or size_unit:
+            roles = found.dimensions | assignments(role)
+            defaults = _without(found.defaults, no_default, "default for") | assignments(default)
+            units = _size_units(roles, size_unit)
+            found = client.declare(name, roles, defaults=defaults, units=units, auto_train=found.auto_train)
+        if changes:
+            found = client.change_workload(name, **changes)
+    (output.show_json if as_json else _show_workload)(found)
+
+
+def _without(items: Mapping[str, Any], names: Sequence[str] | None, what: str) -> dict[str, Any]:
+    if unknown := [name for name in names or () if name not in items]:
+        raise Invalid(f"The workload has no {what} {quote(unknown[0])}.")
+    return {name: item for name, item in items.items() if name not in (names or ())}
+
+
+def _size_units(roles: Mapping[str, str], unit: str | None) -> dict[str, str]:
+    units = {name: unit for name, role in roles.items() if role == "size" and unit}
+    if unit and not units:
+        raise Invalid("The workload has no size dimension to take a unit. Name one with --role DIMENSION=size.")
+    return units
+
+
+def _show_workload(found: Mapping[str, Any]) -> None:
+    name, runs, model, _ = _row(found)
+    deadline = format_duration(found["deadline_s"]) if found["deadline_s"] else "none"
+    rows = [("Workload", name), ("Runs", runs), ("Live model", model), ("Deadline", deadline)]
+    output.show_table(None, [*rows, ("Tags", ", ".join(found["tags"]) or "none")])
+    output.say()
+    dimensions = [
+        (name, role, found["defaults"].get(name, ""), found["units"].get(name, ""))
+        for name, role in found["dimensions"].items()
+    ]
+    output.show_table(("dimension", "role", "default", "unit"), dimensions)
+
+
+def rename(
+    workload: Workload,
+    name: Annotated[str, typer.Argument(metavar="NEW_NAME")],
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Rename a workload. It keeps its runs and models, and its job's later logs follow it."""
+    with connect(url, key) as client:
+        client.change_workload(workload, name=name)
+    output.say(f"{workload} is now {name}.")
+
+
+def delete(
+    workload: Workload,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Delete a workload for good, with its runs and models."""
+    with connect(url, key) as client:
+        what = f"{workload} and its {phrases.count(client.workload(workload).runs, 'run')}"
+        if not (yes or (sys.stdin.isatty() and typer.confirm(f"Delete {what} for good?"))):
+            raise Invalid(f"Nothing was deleted. To delete {what} for good, give --yes.")
+        client.delete_workload(workload)
+    output.say(f"Deleted {what}.")
+
+
 def accuracy(workload: Workload, as_json: AsJson = False, url: Url = DEFAULT_URL, key: Key = None) -> None:
     """Show how recent runs compare with what was predicted for them."""
     with connect(url, key) as client:
         found = client.http.get(workload_path(workload, "accuracy"))
     if as_json:
         output.show_json(found)
-    elif found["runs"]:
+        return
+    if found["runs"]:
         _show_accuracy(found)
     else:
         output.say("No run has arrived since a model went live, so there is nothing to compare yet.")
+    _show_changes(found)
 
 
 def _show_accuracy(found: Mapping[str, Any]) -> None:
@@ -51,9 +150,16 @@ def _show_accuracy(found: Mapping[str, Any]) -> None:
         (f"Inside the {phrases.level(found['level'])} interval", f"{found['coverage']:.0%}"),
     ]
     output.show_table(None, rows)
+
+
+def _show_changes(found: Mapping[str, Any]) -> None:
     if drift := found["drift"]:
         state = "The live model is from before that" if found["drifting"] else "The model has been retrained"
         output.say(f"Drift: since {_moment(drift['since'])} runs take {drift['factor']:.2f} times as long. {state}.")
+    else:
+        output.say("Drift: none." if found["drift_assessed"] else "Drift: not assessed, since there are too few runs.")
+    if found["widened"]:
+        output.say("Recent runs fell outside the model's intervals, so its answers are widened.")
     if found["abnormal_runs"]:
         output.say()
         header = ("abnormal run", "finished", "configuration", "took", "predicted")

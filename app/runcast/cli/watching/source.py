@@ -1,5 +1,6 @@
 """What the watcher asks of a place where logs appear."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -24,5 +25,12 @@ class Log:
 
 
 class Source(Protocol):
-    def logs(self, sent: Mapping[str, str]) -> Iterable[Log]:
-        """Every log that is there now. `sent` has the version that was last sent of each, by name."""
+    # Fit to be shown and stored: without a password.
+    name: str
+
+    def logs(self) -> Iterable[Log]:
+        """Every log that is there now. This and a log's files raise `Unavailable` if the whole source is away."""
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=://)[^/@]*:[^/]*@", "", url).rstrip("/")

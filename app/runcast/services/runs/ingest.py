@@ -76,7 +76,6 @@ def _guess_dimensions(runs: Sequence[NewRun]) -> Dimensions:
 
 def note_new_runs(session: Session, workload: Workload, count: int) -> None:
     workload.run_count += count
-    workload.checks_due = True
     note_change(session, workload, new_runs=count)
 
 

@@ -167,7 +167,7 @@ class Logs:
         plan = self._plan
         fields: dict[str, Any] = {name: getattr(run, name) for name in _CONTENT}
         fields |= {"finished_at": run.finished_at or stored.finished_at, "profile": run.profile_document}
-        if run.config != plan.dimensions.defaults | stored.config:  # type: ignore[operator]
+        if run.config != plan.dimensions.defaults | stored.config:
             fields["config"] = run.config
         if run.settings:
             fields["settings"] = (stored.settings or {}) | run.settings

@@ -13,7 +13,7 @@ from runcast.modeling.dimensions import Dimensions
 from runcast.services.paging import Page, Paging, page
 from runcast.services.training.jobs import retrain
 from runcast.services.training.registry import choose
-from runcast.services.training.schedule import forget_changes
+from runcast.services.training.schedule import note_change
 from runcast.services.workloads import remove_workload
 from runcast.store.database import Database
 from runcast.store.revision import announce_change
@@ -59,9 +59,11 @@ def list_imports(db: Database, paging: Paging, workload: str | None = None) -> P
 def _describe(session: Session, record: Import) -> ImportInfo:
     query = sa.select(Workload.name, ImportPart.created, ImportPart.duplicates, ImportPart.updated).join(Workload)
     parts = session.execute(query.where(ImportPart.import_id == record.id).order_by(Workload.name)).all()
-    created, duplicates, updated = (sum(part[column] for part in parts) for column in (1, 2, 3))
-    names = [part.name for part in parts]
-    return ImportInfo(record.id, record.source, record.created_at, record.options, created, duplicates, updated, names)
+    names, *counts = zip(*parts, strict=True) if parts else ((),) * 4
+    created, duplicates, updated = map(sum, counts)
+    return ImportInfo(
+        record.id, record.source, record.created_at, record.options, created, duplicates, updated, list(names)
+    )
 
 
 def undo_import(db: Database, import_id: str) -> Undone:
@@ -146,11 +148,9 @@ def is_blank(workload: Workload, removed: int = 0) -> bool:
 
 
 def note_rewritten(db: Database, session: Session, workload: Workload) -> None:
-    workload.checks_due = True
+    note_change(session, workload)
     if workload.run_count or workload.described:
         retrain(db, session, workload)
-    else:
-        forget_changes(workload)
 
 
 def _remove_runs(session: Session, workload: Workload, spans: Spans, count: int) -> None:

@@ -1,0 +1,77 @@
+"""`runcast watch`."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from runcast.cli import output
+from runcast.cli.arguments import Key, Url, connect
+from runcast.cli.commands.imports import JobPattern, Keep, Timezone
+from runcast.cli.watching.folders import Folder, ObjectStore
+from runcast.cli.watching.source import Source
+from runcast.cli.watching.state import State, default_folder
+from runcast.cli.watching.watcher import Watcher
+from runcast.client.transport import DEFAULT_URL
+from runcast.common.errors import Invalid, Unavailable, quote
+from runcast.notation.durations import parse_duration
+
+
+def watch(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A folder, s3://bucket/logs, or a Spark History Server's address.")
+    ],
+    once: Annotated[bool, typer.Option("--once", help="Make one pass and stop, for cron.")] = False,
+    every: Annotated[str, typer.Option(metavar="DURATION", help="The pause between passes.")] = "1min",
+    prefix: Annotated[str | None, typer.Option(metavar="TEXT", help="Goes before each workload's name.")] = None,
+    job_pattern: JobPattern = None,
+    keep: Keep = None,
+    timezone: Timezone = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", file_okay=False, help="Where to note what has been sent.")
+    ] = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Keep importing the logs that appear in SOURCE, each into its recurring job's workload."""
+    pause_s = parse_duration(every)
+    options: dict[str, Any] = {"prefix": prefix, "job_pattern": job_pattern, "keep": keep, "timezone": timezone}
+    with connect(url, key) as client:
+        logs = _source(source)
+        sent = State(state or default_folder(), [logs.name, client.http.url, options])
+        poll = Watcher(client, logs, sent, options).poll
+        if once:
+            poll()
+        else:
+            output.say(f"Watching {logs.name}. Stop with Ctrl-C.")
+            _repeat(poll, pause_s)
+
+
+def _source(text: str) -> Source:
+    if text.startswith(("http://", "https://")):
+        # Importing httpx takes longer than all the rest of the command.
+        from runcast.cli.watching.history_server import HistoryServer
+
+        return HistoryServer(text)
+    if "://" in text:
+        return ObjectStore(text.replace("s3a://", "s3://", 1))
+    if not Path(text).is_dir():
+        raise Invalid(f"{quote(text)} is no folder. Give one, or an address such as s3://bucket/logs.")
+    return Folder(Path(text))
+
+
+def _repeat(poll: Callable[[], None], pause_s: float) -> None:
+    outage = None
+    while True:
+        try:
+            poll()
+            if outage:
+                output.note("All is being sent again.")
+            outage = None
+        except (Unavailable, OSError) as error:
+            if str(error) != outage:
+                output.note(f"{error} Still watching.")
+            outage = str(error)
+        time.sleep(pause_s)
