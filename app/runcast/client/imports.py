@@ -117,7 +117,7 @@ class Imports(Feature):
         query = {**options, "group_by": group_by, "prefix": prefix}
         return ImportedGroups(self._upload("/v1/imports", source, query, progress))
 
-    def import_jobs(
+    def import_by_job(
         self,
         source: Source,
         *,

@@ -61,10 +61,14 @@ def test_a_file_past_the_limit_is_refused_without_being_sent(runcast, name, tmp_
     assert "limit" in runcast(f"import -w {name}", sparse.name).failure()
 
 
-def test_a_file_name_that_cannot_name_a_workload_points_to_the_option(runcast, tmp_path):
-    file = tmp_path / "My runs (1).csv"
-    file.write_text("vms,runtime_s\n1,8\n")
-    assert "--workload" in runcast("import", file).failure()
+@pytest.mark.parametrize(
+    ("stem", "start"), [("My runs (1)", "My-runs-1-"), ("测量", "runs-"), ("durées", "durees"), ("-v1.2", "v1.2-")]
+)
+def test_any_file_name_names_a_workload(runcast, local_service, tmp_path, stem, start):
+    (file := tmp_path / f"{stem}.csv").write_text("vms,runtime_s\n1,8\n")
+    (result,) = runcast("import --json", file).json()
+    assert result["workload"].startswith(start)
+    assert local_service.client.get(f"/v1/workloads/{result['workload']}").json()["runs"] == 1
 
 
 def test_a_folder_is_split_or_filtered_but_not_merged(runcast, tmp_path):
@@ -75,8 +79,8 @@ def test_a_folder_is_split_or_filtered_but_not_merged(runcast, tmp_path):
     (tmp_path / "logs/app-2").write_bytes(finished_log(name="daily report", app_id="app-2"))
     (tmp_path / "logs/app-3").write_bytes(finished_log(app_id="app-3")[:-200])
     prefix = uuid.uuid4().hex
-    assert "--group-by name" in runcast(f"import -w {prefix}", tmp_path / "logs").failure()
-    assert "--group-by name" in runcast(f"import -w {prefix}", rolled, tmp_path / "logs/app-2").failure()
+    assert "--group-by job" in runcast(f"import -w {prefix}", tmp_path / "logs").failure()
+    assert "--group-by job" in runcast(f"import -w {prefix}", rolled, tmp_path / "logs/app-2").failure()
     shown = runcast(f"import -w {prefix} --group-by name", tmp_path / "logs").out
     assert f"{prefix}-daily-report: 1 new run" in shown
     assert "Left out 1: The Spark log is cut short" in shown

@@ -121,7 +121,7 @@ def _import(
                 return result | client.import_groups(group_by, files, prefix=prefix, progress=progress, **query)
             if workload is not None:
                 return result | {"workload": workload} | client.import_runs(workload, files, progress=progress, **query)
-            answer = client.import_jobs(files, progress=progress, **query)
+            answer = client.import_by_job(files, progress=progress, **query)
             return result | (answer["workloads"][0] if len(answer["workloads"]) == 1 else {}) | answer
     except RuncastError as error:
         raise RuncastError(f"{source}: {error.detail}") from error

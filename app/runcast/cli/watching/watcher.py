@@ -59,7 +59,7 @@ class Watcher:
     def _check_options(self) -> None:
         """A refusal that any upload would get must not be blamed on each log."""
         try:
-            self._client.import_jobs(_zipped([], io.BytesIO()), dry_run=True, **self._options)
+            self._client.import_by_job(_zipped([], io.BytesIO()), dry_run=True, **self._options)
         except Invalid as refusal:
             if "left_out" not in refusal.members:
                 raise
@@ -86,7 +86,7 @@ class Watcher:
         try:
             with TemporaryFile() as file:
                 options = {**self._options, "name": self._source.name, "ended_only": ended_only}
-                answer = self._client.import_jobs(_zipped(batch, file), **options)
+                answer = self._client.import_by_job(_zipped(batch, file), **options)
         except RuncastError as error:
             # Of the service's own failures, only a crash can be due to one log.
             if not (isinstance(error, Invalid | Conflict | TooLarge) or error.members.get("status") == 500):
