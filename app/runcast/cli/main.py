@@ -6,7 +6,19 @@ from typing import Annotated, NoReturn
 import typer
 
 from runcast.cli import installation, output
-from runcast.cli.commands import imports, keys, machines, measure, models, plans, predict, profiles, service, workloads
+from runcast.cli.commands import (
+    imports,
+    keys,
+    machines,
+    measure,
+    models,
+    plans,
+    predict,
+    profiles,
+    service,
+    watch,
+    workloads,
+)
 from runcast.common.errors import RuncastError
 
 # Plain help starts much sooner than rich's, and rich's tracebacks can print local variables, keys among them.
@@ -16,10 +28,16 @@ cli.command("demo")(service.demo)
 cli.command("serve")(service.serve)
 cli.command("worker")(service.worker)
 cli.command("import")(imports.import_files)
+cli.command("imports")(imports.list_imports)
+cli.command("undo")(imports.undo)
+cli.command("watch")(watch.watch)
 cli.command("export")(imports.export)
 cli.command("measure")(measure.measure)
 cli.command("profile")(profiles.profile)
 cli.command("workloads")(workloads.workloads)
+cli.command("workload")(workloads.workload)
+cli.command("rename")(workloads.rename)
+cli.command("delete")(workloads.delete)
 cli.command("train")(models.train)
 cli.command("models")(models.models)
 cli.command("pin")(models.pin)
