@@ -7,7 +7,6 @@ from math import ceil, inf
 
 import numpy as np
 
-from runcast.estimating import records as r
 from runcast.estimating.features import Neighbourhood
 from runcast.estimating.history import Evidence
 from runcast.estimating.job import SiteJob
@@ -30,39 +29,33 @@ class Estimate:
 
 
 def estimate(evidence: Sequence[Evidence], level: float, network: Network | None = None) -> list[Estimate]:
-    estimates: list[Estimate] = []
-    for start in range(0, len(evidence), BATCH):
-        batch = evidence[start : start + BATCH]
-        near = Neighbourhood.of(batch)
-        user, name = near.same[:2]
-        counts = np.array([user & name, user, name, near.present]).sum(axis=2).T
-        columns = (*runtimes(near, network or shipped_network(), level), *memory_limits(near, level), counts)
-        estimates += map(partial(_estimate, level), batch, *(column.tolist() for column in columns))
-    return estimates
+    """An answer does not depend on which jobs are asked about with it, but for rounding."""
+    near = Neighbourhood.of(evidence)
+    user, name = near.same[:2]
+    counts = np.array([user & name, user, name, near.present]).sum(axis=2).T
+    memory = memory_limits(near, np.array([each.job.requested_memory_gb or inf for each in evidence]), level)
+    columns = (*runtimes(near, network or shipped_network(), level), memory, counts)
+    return list(map(partial(_estimate, level), evidence, *(column.tolist() for column in columns)))
 
 
-def _estimate(
-    level: float,
-    evidence: Evidence,
-    typical: float,
-    limit: float,
-    memory: float,
-    least_memory: float,
-    counts: list[int],
-) -> Estimate:
+def _estimate(level: float, evidence: Evidence, typical: float, limit: float, memory: float, counts: list[int]) -> Estimate:
     job = evidence.job
-    request, memory_request = job.requested_s, job.requested_memory_gb
+    request, memory_request = job.requested_s or None, job.requested_memory_gb or None
     if not evidence.neighbours:
         basis = "the job's own request" if request or memory_request else "nothing"
         return Estimate(request, request, memory_request, level, f"{basis}: no job of this site has ended yet")
-    memory = max(min(ceil(1000 * memory) / 1000 or inf, memory_request or inf), round(least_memory, 3))
     return Estimate(
         min(round(typical, 1), request or inf),
         min(ceil(limit), request or inf),
-        memory if memory < inf else round(least_memory, 3) or None,
+        None if memory == inf else _rounded_up(memory, memory_request or inf),
         level,
-        _basis(job, counts, int(evidence.numbers[r.CORES + 4])),
+        _basis(job, counts, evidence.like_in_flight),
     )
+
+
+def _rounded_up(memory_gb: float, request_gb: float) -> float:
+    rounded = ceil(round(1000 * memory_gb, 3)) / 1000
+    return rounded if memory_gb > request_gb else min(rounded, request_gb)
 
 
 def _basis(job: SiteJob, counts: list[int], in_flight: int) -> str:

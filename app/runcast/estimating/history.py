@@ -33,6 +33,11 @@ class Evidence(NamedTuple):
     # Records, newest first.
     neighbours: Sequence[bytes]
 
+    @property
+    def like_in_flight(self) -> int:
+        """Of the same user and name."""
+        return int(self.numbers[13])
+
 
 class History:
     def __init__(self, capacity: int = LATEST_JOBS) -> None:

@@ -56,6 +56,9 @@ def pack(job: SiteJob, traits: Traits, at: float, sequence: int) -> bytes:
             runtime, timed_out = min(_UNSEEN_RUNTIME * cut_off_at, job.requested_s or np.inf), False
     elif status == "out_of_memory":
         ran_out_at = max(job.applied_memory_gb or job.requested_memory_gb or 0, job.peak_memory_gb or 0)
+    elif job.requested_memory_gb and (job.applied_memory_gb or 0) >= (job.peak_memory_gb or 0) > job.requested_memory_gb:
+        # It would have, but for a limit above its request.
+        ran_out_at = job.requested_memory_gb
     ending = (status in ("failed", "out_of_memory"), status == "cancelled", timed_out, cut_off_at)
     memory = (log1p((job.peak_memory_gb or 0) * KB_PER_GB), log1p(ran_out_at * KB_PER_GB))
     return _RECORD.pack(at + 0.0, sequence, *traits, submitted, log(runtime), *ending, *memory)
