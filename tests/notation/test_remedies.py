@@ -8,7 +8,7 @@ from runcast.notation.remedies import for_client, for_command
 @pytest.mark.parametrize(
     ("message", "command", "client", "page"),
     [
-        ("Ask with _unseen=pool.", "--unseen pool.", "`_unseen='pool'`.", "“Labels never measured: pool”"),
+        ("Ask with _unseen=pool.", "--unseen pool.", "`_unseen='pool'`.", "“Allow values never measured”"),
         ("Choose with `where=name:GLOB`.", "--where name:GLOB.", "`where=['name:GLOB']`", "“Keep only: name:…”"),
         ("Give day_first=true or so.", "--day-first true or", "`day_first=True`", "“Day before month: yes”"),
         ("_core_hour: too low.", "--price core_hour: too", "_prices={'core_hour': ...}", "“Core price”"),

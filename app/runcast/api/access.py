@@ -9,9 +9,9 @@ from fastapi import Depends, Request
 from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as Connection
 
-from runcast.api.browsers import COOKIE, SIGN_IN_PATH, SIGN_OUT_PATH, invitation_to_sign_in, refuse_cross_site
+from runcast.api.browsers import COOKIE, SIGN_IN_PATH, SIGN_OUT_PATH, refuse_cross_site
 from runcast.api.context import Context, context_of
-from runcast.api.problems import problem_response
+from runcast.api.problems import failure_response
 from runcast.common.errors import Forbidden, RuncastError, Unauthorized
 from runcast.services.auth import SCOPES, hash_secret, scope_of_token
 from runcast.services.serving.model_cache import Snapshot
@@ -33,8 +33,7 @@ class AccessMiddleware:
             try:
                 connection["granted"] = await _identify(connection)
             except RuncastError as refusal:
-                invitation = isinstance(refusal, Unauthorized) and invitation_to_sign_in(Request(connection))
-                return await (invitation or problem_response(refusal))(connection, receive, send)
+                return await failure_response(Request(connection), refusal)(connection, receive, send)
         return await self.app(connection, receive, send)
 
 

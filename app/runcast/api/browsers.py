@@ -27,10 +27,11 @@ def refuse_cross_site(request: Request) -> None:
         )
 
 
-def invitation_to_sign_in(request: Request) -> Response | None:
-    """None unless the request is for a page."""
+def wants_page(request: Request) -> bool:
+    return not request.scope["path"].startswith("/v1/") and "text/html" in request.headers.get("accept", "")
+
+
+def invitation_to_sign_in(request: Request) -> Response:
     path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
-    if path.startswith("/v1/") or "text/html" not in request.headers.get("accept", ""):
-        return None
     wanted = f"{path}?{query}".removesuffix("?") if request.method == "GET" else "/"
     return RedirectResponse(f"{SIGN_IN_PATH}?{urlencode({'next': wanted})}", 303)

@@ -1,8 +1,6 @@
-"""Every failure as an RFC 9457 problem document."""
+"""Every failure as an RFC 9457 problem document or, for a person, as a page."""
 
-from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -10,16 +8,22 @@ from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from runcast.api.browsers import invitation_to_sign_in, wants_page
 from runcast.api.responses import JsonResponse
-from runcast.common.errors import RuncastError
+from runcast.common.errors import Invalid, NotFound, RuncastError, Unauthorized
 from runcast.common.validation import refusal
 
 MEDIA_TYPE = "application/problem+json"
 
+
+class _MethodNotAllowed(RuncastError):
+    status, code = 405, "method-not-allowed"
+
+
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
-_ROUTING_FAILURES = {
-    404: ("not-found", "There is no such route; a name cannot contain '/'. See /docs."),
-    405: ("method-not-allowed", "This route does not take that method. See /docs."),
+_ROUTING_FAILURES: dict[int, tuple[type[RuncastError], str]] = {
+    404: (NotFound, "There is no such route; a name cannot contain '/'. See /docs."),
+    405: (_MethodNotAllowed, "This route does not take that method. See /docs."),
 }
 
 
@@ -33,7 +37,19 @@ class Problem(BaseModel):
 
 
 def problem_response(error: RuncastError) -> Response:
-    return _response(error.status, error.code, error.detail, error.members, _HEADERS.get(error.status))
+    kind = {"type": f"urn:runcast:{error.code}", "title": HTTPStatus(error.status).phrase, "status": error.status}
+    problem = {**kind, "detail": error.detail, **error.members}
+    return JsonResponse(problem, error.status, _HEADERS.get(error.status), MEDIA_TYPE)
+
+
+def failure_response(request: Request, error: RuncastError) -> Response:
+    """A person gets a page, which the dashboard supplies."""
+    if not wants_page(request):
+        return problem_response(error)
+    if isinstance(error, Unauthorized):
+        return invitation_to_sign_in(request)
+    page: Response = request.app.extra["problem_page"](request, error)
+    return page
 
 
 def request_refusal(error: RequestValidationError) -> RuncastError:
@@ -45,27 +61,24 @@ def answer_failures_as_problems(app: FastAPI) -> None:
         app.add_exception_handler(kind, _handle)
 
 
-async def _handle(_: Request, error: Exception) -> Response:
+async def _handle(request: Request, error: Exception) -> Response:
+    response = failure_response(request, _explained(error, wants_page(request)))
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
+    return response
+
+
+def _explained(error: Exception, on_a_page: bool) -> RuncastError:
     if isinstance(error, HTTPException) and isinstance(error.__cause__, RuncastError):
         # FastAPI wraps whatever is raised while it reads a body.
-        error = error.__cause__
+        return error.__cause__
     if isinstance(error, RuncastError):
-        return problem_response(error)
+        return error
     if isinstance(error, RequestValidationError):
-        return problem_response(request_refusal(error))
+        return request_refusal(error)
     if isinstance(error, HTTPException) and error.status_code in _ROUTING_FAILURES:
-        return _response(error.status_code, *_ROUTING_FAILURES[error.status_code], headers=error.headers)
+        kind, detail = _ROUTING_FAILURES[error.status_code]
+        return kind("There is no page at this address." if on_a_page else detail)
     if isinstance(error, HTTPException | ClientDisconnect):
-        return _response(422, "invalid", "The body cannot be read. Send it whole, as JSON in UTF-8.")
-    return _response(500, "internal", "Runcast failed; its log has the cause.")
-
-
-def _response(
-    status: int,
-    code: str,
-    detail: str,
-    members: Mapping[str, Any] | None = None,
-    headers: Mapping[str, str] | None = None,
-) -> Response:
-    problem = {"type": f"urn:runcast:{code}", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return JsonResponse({**problem, **(members or {})}, status, headers, MEDIA_TYPE)
+        return Invalid("The body cannot be read. Send it whole, as JSON in UTF-8.")
+    return RuncastError("Runcast failed; its log has the cause.")

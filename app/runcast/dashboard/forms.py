@@ -1,25 +1,21 @@
-"""The forms that keep their state in the address: dimensions by name, and options behind an underscore."""
+"""The fields for a workload's dimensions, and the pages that have a form but no answer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import Request, Response
-from pydantic import BeforeValidator, ConfigDict
 
 from runcast.api.context import Context
 from runcast.common.errors import RuncastError
-from runcast.common.validation import Input, Seconds
+from runcast.dashboard.questions import Choice
 from runcast.dashboard.rendering import render
 from runcast.modeling.dimensions import Role
 from runcast.modeling.domain import Domain
 from runcast.notation import phrases
-from runcast.notation.durations import parse_duration
 from runcast.services.monitoring import status
 from runcast.services.monitoring.status import Standing
 from runcast.services.planning.what_if import Survey
-
-TypedDuration = Annotated[Seconds, BeforeValidator(parse_duration)]
 
 _ROLES: dict[Role, str] = {
     "nodes": "nodes",
@@ -33,10 +29,6 @@ _ROLES: dict[Role, str] = {
 _MAX_SUGGESTED = 40
 
 
-class Options(Input):
-    model_config = ConfigDict(alias_generator=lambda name: f"_{name}")
-
-
 @dataclass(frozen=True)
 class Control:
     name: str
@@ -46,12 +38,9 @@ class Control:
     suggested: list[str]
     measured: str
 
-
-def read_address(request: Request, *repeatable: str) -> tuple[dict[str, str], dict[str, Any]]:
-    """The dimensions and the options. A field left empty is not given."""
-    given = {name: text for name, text in request.query_params.items() if text}
-    options: dict[str, Any] = {name: given.pop(name) for name in list(given) if name.startswith("_")}
-    return given, options | {name: request.query_params.getlist(name) for name in repeatable}
+    @property
+    def is_unseen(self) -> bool:
+        return self.is_label and self.text not in self.suggested
 
 
 def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[Control]:
@@ -66,6 +55,12 @@ def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[C
         made.append(Control(name, _ROLES[role], texts.get(name, ""), is_label, suggested, measured))
     # A label takes a whole row of the form, and numbers pair up after them.
     return sorted(made, key=lambda control: not control.is_label)
+
+
+def version_to_ask(context: Context, standing: Standing, chosen: Choice) -> int | None:
+    """The one that the page names. The live model in memory can be a moment behind or ahead of `standing`."""
+    held, live = context.cache.peek(standing.workload.name), standing.live
+    return chosen.version or (live.version if held and live and held.version != live.version else None)
 
 
 def unanswered(request: Request, template: str, problem: RuncastError, **values: Any) -> Response:

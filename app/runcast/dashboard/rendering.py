@@ -36,6 +36,10 @@ def render(request: Request, template: str, /, problem: RuncastError | None = No
     return HTMLResponse(html, problem.status if problem else 200, _HEADERS)
 
 
+def problem_page(request: Request, problem: RuncastError) -> Response:
+    return render(request, "problem.html", problem, title=HTTPStatus(problem.status).phrase)
+
+
 def redirect(target: str) -> Response:
     """To a page of this site, whatever `target` says: it may come from a link that someone else made."""
     is_local = target.startswith("/") and not target.startswith(("//", "/\\")) and target.isprintable()
@@ -57,7 +61,7 @@ class _PageRoute(APIRoute):
                 problem = error
             except RequestValidationError as error:
                 problem = request_refusal(error)
-            return render(request, "problem.html", problem, title=HTTPStatus(problem.status).phrase)
+            return problem_page(request, problem)
 
         return handle_or_explain
 

@@ -1,20 +1,24 @@
 """Numbers and messages as the pages show them. What the command line also says is in runcast.notation.phrases."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from markupsafe import Markup, escape
+from pydantic import TypeAdapter, ValidationError
 
 from runcast.notation import phrases, remedies
 from runcast.notation.durations import format_duration, format_interval
 from runcast.notation.remedies import NamedOption, NamedRoute
+from runcast.notation.terms import OPTIONS
 
 MISSING = "–"
 COST_UNITS = {"price": "Cost", "core_hours": "Core-hours", "node_hours": "Node-hours"}
 
+_FLAG = TypeAdapter(bool)
 _KINDS = {
     "gp": "A Gaussian process on log runtime",
     "mlr": "A regression on terms chosen stepwise",
@@ -54,10 +58,11 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def address(config: Mapping[str, object], options: Mapping[str, str]) -> str:
-    """The query of a configuration's curve, keeping the options that a plan shares with it."""
-    shared = {name: options[name] for name in ("_deadline", "_version") if name in options}
-    return urlencode({name: phrases.value(value) for name, value in config.items()} | shared)
+def is_on(text: str | None) -> bool:
+    """Whether an option in an address ticks its box."""
+    with suppress(ValidationError):
+        return _FLAG.validate_python(text)
+    return False
 
 
 def prose(message: str) -> Markup:
@@ -68,7 +73,7 @@ def prose(message: str) -> Markup:
 def _in_page_words(part: str | NamedOption | NamedRoute) -> Markup:
     if isinstance(part, NamedOption):
         value = {"true": "yes", "false": "no"}.get(part.value, part.value.replace("GLOB", "…"))
-        text = f"{part.option.label}: {value}" if value else part.option.label
+        text = f"{part.option.label}: {value}" if value and not part.option.is_box else part.option.label
         return Markup('<b data-field="{}">“{}”</b>').format(part.name, text)
     if isinstance(part, str):
         return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(part))))
@@ -78,9 +83,10 @@ def _in_page_words(part: str | NamedOption | NamedRoute) -> Markup:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    **{each.__name__: each for each in (share, statistic, p_value, amount, duration, interval, moment, address, prose)},
+    **{each.__name__: each for each in (share, statistic, p_value, amount, duration, interval, moment, is_on, prose)},
     **{each.__name__: each for each in (phrases.value, phrases.percent, phrases.level, phrases.count)},
     "configuration": phrases.configuration,
+    "label": lambda name: OPTIONS[name].label,
     "cost_unit": COST_UNITS.get,
     "kind_name": lambda kind: _KINDS.get(kind, kind),
 }

@@ -10,6 +10,8 @@ class Option(NamedTuple):
     label: str
     # In the Python client, with {} for the value.
     keyword: str
+    # A page has a box to tick for it, and so no value to give.
+    is_box: bool = False
 
 
 class Route(NamedTuple):
@@ -22,8 +24,8 @@ class Route(NamedTuple):
     call: str = ""
 
 
-def _option(name: str, label: str, flag: str = "", keyword: str = "") -> tuple[str, Option]:
-    return name, Option(flag or f"--{name.lstrip('_').replace('_', '-')} ", label, keyword or f"{name}={{}}")
+def _option(name: str, label: str, flag: str = "", keyword: str = "", is_box: bool = False) -> tuple[str, Option]:
+    return name, Option(flag or f"--{name.lstrip('_').replace('_', '-')} ", label, keyword or f"{name}={{}}", is_box)
 
 
 def _price(name: str, label: str, field: str) -> tuple[str, Option]:
@@ -45,20 +47,20 @@ OPTIONS = dict(
         _option("where", "Keep only", keyword="where=[{}]"),
         _option("group_by", "One workload for each", keyword="import_groups({}, ...)"),
         _option("job_pattern", "Pattern of a job's name"),
-        _option("append", "Also store runs that match stored ones"),
+        _option("append", "Also store runs that match stored ones", is_box=True),
         _option("replace", "Replace an earlier import"),
-        _option("_unseen", "Labels never measured"),
+        _option("_unseen", "Allow values never measured", is_box=True),
         _option("_level", "Intervals"),
         _option("_version", "Version"),
         _option("_over", "Against", keyword="over={}"),
         _option("_to", "Up to"),
-        _option("_log", "Logarithmic axes"),
+        _option("_log", "Logarithmic axes", is_box=True),
         _option("_overlay", "Overlay"),
         _option("_objective", "Goal"),
         _option("_deadline", "Deadline", keyword="_deadline_s={}"),
         _option("_confidence", "Confidence"),
         _option("_budget", "Budget for a run"),
-        _option("_include_failed", "Include clusters that only failed"),
+        _option("_include_failed", "Include clusters that only failed", is_box=True),
         _price("node_hour", "Node price", "node_hour"),
         _price("core_hour", "Core price", "core_hour"),
         _price("gb_hour", "Memory price", "gb_hour"),

@@ -1,22 +1,19 @@
 """A workload's first page: one prediction, and the curve through it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import orjson
 from fastapi import Request, Response
-from pydantic import Field
 
 from runcast.api.access import Reader
 from runcast.api.context import Context
-from runcast.api.queries import read_options
 from runcast.common.errors import Invalid, TooLarge
-from runcast.common.validation import DEFAULT_LEVEL, Number, Probability, Version
 from runcast.dashboard.charts.curve import curve_figure
-from runcast.dashboard.forms import Options, TypedDuration, awaiting_model, controls, read_address, unanswered
+from runcast.dashboard.forms import awaiting_model, controls, unanswered, version_to_ask
+from runcast.dashboard.questions import Address, View
 from runcast.dashboard.rendering import page_router, render
 from runcast.modeling.dimensions import Config
-from runcast.notation import phrases
 from runcast.services.monitoring import status
 from runcast.services.monitoring.status import Standing
 from runcast.services.planning import what_if
@@ -26,18 +23,6 @@ from runcast.services.serving.model_cache import Served
 from runcast.services.serving.predictions import predict
 
 router = page_router()
-
-MAX_OVERLAID = 6
-
-
-class View(Options):
-    over: str | None = None
-    to: Number | None = None
-    level: Probability = DEFAULT_LEVEL
-    deadline: TypedDuration | None = None
-    log: bool = False
-    version: Version | None = None
-    overlay: Annotated[list[Version], Field(max_length=MAX_OVERLAID)]
 
 
 @router.get("/workloads/{name}")
@@ -50,26 +35,33 @@ async def show_curve(context: Reader, name: str, request: Request) -> Response:
 
 def _page(context: Context, request: Request, standing: Standing) -> Response:
     name = standing.workload.name
-    given, options = read_address(request, "_overlay")
-    # The form cannot be drawn without these. What is typed into it is refused beside it instead.
-    chosen = read_options(View, {key: options[key] for key in ("_version", "_overlay") if key in options})
-    served = context.cache.model(name, chosen.version)
+    address = Address.of(request)
+    chosen = address.choice()
+    served = context.cache.model(name, version_to_ask(context, standing, chosen))
     others = [context.cache.model(name, version) for version in dict.fromkeys(chosen.overlay)]
     domain, survey = served.predictor.domain, queries.survey(context.db, name)
-    over = options["_over"] = options.get("_over") or what_if.first_dimension(domain)
-    start = what_if.starting_config(domain, survey, over)
-    texts = {each: phrases.value(value) for each, value in start.items()} | given
+    over = address.options.get("_over") or what_if.first_dimension(domain)
+    start = address.of_curve(what_if.starting_config(domain, survey, over))
+    address = Address({**start.dimensions, **address.dimensions}, address.options)
     kinds = status.newest_of_each_kind(context.db, name) | {each.version: each.predictor.kind for each in others}
-    form = {"controls": controls(domain, survey, texts), "options": options, "kinds": kinds, "served": served}
+    form = {
+        "standing": standing,
+        "served": served,
+        "address": address,
+        "kept": address.kept_by(View),
+        "links": {"Curve": address.query(), "Plan": address.of_plan(domain, address.dimensions, bool(survey)).query()},
+        "controls": controls(domain, survey, address.dimensions),
+        "over": over,
+        "kinds": kinds,
+    }
     try:
-        view, config = read_options(View, options), domain.dimensions.check(texts)
-        prediction = orjson.loads(predict(served, [config], view.level, view.deadline)[0])
+        view = address.read(View).model_copy(update={"over": over})
+        config = domain.dimensions.check(address.dimensions)
+        prediction = orjson.loads(predict(served, [config], view.level, view.deadline, view.unseen == "pool")[0])
         drawing = _draw(context, name, survey, config, view, served, others) if over else None
     except (Invalid, TooLarge) as problem:
-        return unanswered(request, "curve.html", problem, standing=standing, **form)
-    return render(
-        request, "curve.html", None, standing=standing, **form, view=view, prediction=prediction, drawing=drawing
-    )
+        return unanswered(request, "curve.html", problem, **form)
+    return render(request, "curve.html", None, **form, view=view, prediction=prediction, drawing=drawing)
 
 
 def _draw(

@@ -10,7 +10,7 @@ from runcast.api.access import Reader
 from runcast.common.errors import Invalid
 from runcast.common.validation import Version
 from runcast.dashboard.charts.fit import Point
-from runcast.dashboard.pages.curve import MAX_OVERLAID
+from runcast.dashboard.questions import MAX_OVERLAID
 from runcast.dashboard.rendering import page_router, render
 from runcast.dashboard.reports import Report, read_report
 from runcast.modeling.dimensions import Dimensions

@@ -1,92 +1,168 @@
-// Renews parts of a page from the server, which keeps the keyboard's focus and spares loading Plotly again.
-//   <form data-renews="a,b">   on a change, asks for the page with the form's values and takes the elements a and b
-//   <option data-clears="x">   empties the field x, which that choice makes meaningless
-//   <section data-poll="a,b">  takes them every second, until the answer no longer has data-poll
+// The one way in which parts of a page are renewed from the server. The server always sends a whole page, and the
+// elements with the wanted ids are taken from it, which keeps the reader's place and spares loading Plotly again.
+//   <section data-poll="a,b">  takes a and b every second, until the page no longer has data-poll
 //   <div data-load="/path">    is filled from there once the rest is shown
+//   <header data-follows>      is taken along with any other part, since it says what they are about
 
 const POLL_INTERVAL_MS = 1000;
-let latestRequest;
-let loading = Promise.resolve();
+const NO_ANSWER = "Runcast did not answer.";
 
-// Returns whether the regions now show the answer. A newer call overtakes an older one.
-function renew(ids, address, options = {}) {
-  latestRequest?.abort();
-  latestRequest = new AbortController();
-  const regions = ids.split(",").map((id) => document.getElementById(id));
-  return fill(regions, address, { ...options, signal: latestRequest.signal });
+const byId = (id) => document.getElementById(id);
+const regionsOf = (ids) => ids.split(",").map(byId);
+
+// Why there is no answer, as text and elements.
+class Failure {
+  constructor(...explanation) {
+    this.explanation = explanation;
+  }
 }
 
-async function fill(regions, address, options = {}) {
-  const failure = document.getElementById("unreachable");
+// The page that holds `regions`. Throws a Failure, and never returns if the browser has to leave for another page.
+async function fetchPage(regions, address, options = {}) {
+  let response, text;
   try {
-    const response = await fetch(address, { ...options, headers: { Accept: "text/html" } });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    failure.hidden = true;
-    if (regions.every((region) => page.getElementById(region.id))) {
-      regions.forEach((region) => replace(region, page.getElementById(region.id)));
-      return true;
-    }
-    // The sign-in has ended, or the page has become another.
-    if (response.redirected) location.reload();
-    else if (response.ok) location.assign(response.url);
-    else showRefusal(regions[0], page.querySelector("main .card") ?? `Runcast answered ${response.status}.`);
+    response = await fetch(address, { ...options, headers: { Accept: "text/html" } });
+    text = await response.text();
   } catch {
-    if (!options.signal?.aborted) failure.hidden = false;
-  } finally {
-    if (!options.signal?.aborted) regions.forEach((region) => region.removeAttribute("aria-busy"));
+    throw new Failure(NO_ANSWER);
   }
-  return false;
+  const page = new DOMParser().parseFromString(text, "text/html");
+  if (regions.every((region) => page.getElementById(region.id))) return page;
+  const refusal = page.querySelector("main [role=alert]");
+  if (refusal) throw new Failure(...refusal.childNodes);
+  if (!response.ok) throw new Failure(`${NO_ANSWER} A proxy answered ${response.status} instead.`);
+  // The sign-in has ended, or the page has become another.
+  if (new URL(response.url).pathname === "/sign-in") location.reload();
+  else location.assign(response.url);
+  return new Promise(() => {});
+}
+
+// A click is lost if its button moves or is replaced while it is held down.
+let pointerReleased = Promise.resolve();
+addEventListener("pointerdown", (event) => {
+  if (!event.target.closest("a, button, summary, [type=checkbox], label.check")) return;
+  pointerReleased = new Promise((resolve) => {
+    for (const end of ["pointerup", "pointercancel", "contextmenu"]) {
+      addEventListener(end, () => setTimeout(resolve), { once: true });
+    }
+  });
+});
+
+function show(regions, page, { keepTicks = true } = {}) {
+  byId("failure").hidden = true;
+  for (const region of new Set([...regions, ...document.querySelectorAll("[data-follows]")])) {
+    const fresh = page.getElementById(region.id);
+    if (fresh) replace(region, fresh, keepTicks);
+  }
+  keepPolling();
 }
 
 // The element itself stays, so that a screen reader announces what changed inside it.
-function replace(region, fresh) {
-  // Polling must not take the focus from a part that has not changed.
-  if (region.isEqualNode(fresh)) return;
+function replace(region, fresh, keepTicks) {
+  region.removeAttribute("aria-busy");
+  if (keepTicks && region.isEqualNode(fresh)) return;
+  const restore = rememberPlace(region, keepTicks);
   releaseCharts(region);
   region.hidden = fresh.hidden;
-  if (!fresh.dataset.poll) delete region.dataset.poll;
+  if (fresh.dataset.poll) region.dataset.poll = fresh.dataset.poll;
+  else delete region.dataset.poll;
   region.replaceChildren(...fresh.childNodes);
+  restore();
   drawCharts(region);
   loadLater(region);
 }
 
-function showRefusal(region, explanation) {
-  if (document.querySelector("[data-poll]")) document.getElementById("unreachable").hidden = false;
-  else region.replaceChildren(explanation);
+// What the reader has ticked, opened, scrolled and focused. Returns the function that puts it back.
+function rememberPlace(region, keepTicks) {
+  const parts = () => [...region.querySelectorAll("a, button, input, select, summary, .scroll")];
+  const identify = (part) =>
+    part.id || part.ariaLabel || (part.name ? `${part.name}=${part.value}` : part.textContent + part.href);
+  const states = new Map(
+    parts().map((part) => [
+      identify(part),
+      { checked: part.checked, open: part.parentNode.open, left: part.scrollLeft, focused: part.matches(":focus") },
+    ]),
+  );
+  return () => {
+    for (const part of parts()) {
+      const state = states.get(identify(part));
+      if (keepTicks && part.type === "checkbox" && states.size) part.checked = state?.checked ?? false;
+      if (!state) continue;
+      if (part.matches("summary")) part.parentNode.open = state.open;
+      if (state.left) part.scrollLeft = state.left;
+      if (state.focused) part.focus({ preventScroll: true });
+    }
+  };
+}
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// An answer that could not be renewed is taken away, so that it is never mistaken for the new one.
+function showFailureIn(region, failure, retry) {
+  const notice = element("p", { className: "notice bad", role: "alert" }, ...failure.explanation);
+  const again = retry ? [element("div", {}, element("button", { type: "button", onclick: retry }, "Try again"))] : [];
+  releaseCharts(region);
+  region.removeAttribute("aria-busy");
+  region.replaceChildren(notice, ...again);
+}
+
+// For what has no place of its own on the page. It floats, so it is always in view.
+function announce(...explanation) {
+  byId("failure").replaceChildren(...explanation);
+  byId("failure").hidden = false;
 }
 
 // One at a time, and none that a newer answer has replaced meanwhile: each is heavy work for the server.
+let loading = Promise.resolve();
+
 function loadLater(root) {
-  for (const region of root.querySelectorAll("[data-load]")) {
-    region.setAttribute("aria-busy", "true");
-    loading = loading.then(() => region.isConnected && fill([region], region.dataset.load));
-  }
+  root.querySelectorAll("[data-load]").forEach(load);
 }
 
-function markBusy(ids) {
-  ids.split(",").forEach((id) => document.getElementById(id).setAttribute("aria-busy", "true"));
+function load(region) {
+  region.setAttribute("aria-busy", "true");
+  loading = loading.then(async () => {
+    if (!region.isConnected) return;
+    try {
+      replace(region, (await fetchPage([region], region.dataset.load)).getElementById(region.id), true);
+    } catch (failure) {
+      showFailureIn(region, failure, () => load(region));
+    }
+  });
 }
 
-function poll() {
+// Polls and actions take turns, so that an older page never replaces a newer one.
+let turn = Promise.resolve();
+let nextPoll;
+
+function inTurn(step) {
+  turn = turn.then(step);
+}
+
+function keepPolling() {
+  clearTimeout(nextPoll);
+  if (document.querySelector("[data-poll]")) nextPoll = setTimeout(() => inTurn(poll), POLL_INTERVAL_MS);
+}
+
+async function poll() {
   const ids = document.querySelector("[data-poll]")?.dataset.poll;
-  if (ids) setTimeout(() => renew(ids, location.pathname + location.search).then(poll), POLL_INTERVAL_MS);
-}
-
-for (const form of document.querySelectorAll("form[data-renews]")) {
-  // Fields hide a form's properties of the same name, and a dimension may be called `dataset`.
-  const ids = form.getAttribute("data-renews");
-  async function update(event) {
-    event.preventDefault();
-    const outdated = event.target.selectedOptions?.[0]?.dataset.clears;
-    if (outdated) form.querySelector(`[name="${outdated}"]`).value = "";
-    const filled = [...new FormData(form)].filter(([, value]) => value !== "");
-    const address = `${location.pathname}?${new URLSearchParams(filled)}`;
-    markBusy(ids);
-    if (await renew(ids, address)) history.replaceState(null, "", address);
+  if (!ids) return;
+  try {
+    const page = await fetchPage(regionsOf(ids), location.pathname + location.search);
+    await pointerReleased;
+    show(regionsOf(ids), page);
+  } catch (failure) {
+    announce(...failure.explanation, " This page may be out of date.");
+    keepPolling();
   }
-  form.addEventListener("change", update);
-  form.addEventListener("submit", update);
 }
 
-poll();
+// A page that the browser kept for Back shows what was true then.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+byId("failure").addEventListener("click", () => (byId("failure").hidden = true));
+keepPolling();
 loadLater(document);

@@ -1,0 +1,117 @@
+"""What the curve and the plan are asked. The address holds it: dimensions by name, options behind an underscore."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Self, TypeVar
+from urllib.parse import urlencode
+
+from fastapi import Request
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from runcast.api.queries import read_options
+from runcast.common.errors import Invalid
+from runcast.common.validation import DEFAULT_LEVEL, Input, Probability, Seconds, Unseen, Version
+from runcast.modeling.domain import Domain
+from runcast.notation import phrases
+from runcast.notation.durations import parse_duration
+from runcast.planning.questions import DEFAULT_CONFIDENCE, Amount, Objective, Prices, Question
+from runcast.planning.scope import RESOURCES
+
+MAX_OVERLAID = 6
+
+TypedDuration = Annotated[Seconds, BeforeValidator(parse_duration)]
+TypedDelay = Annotated[Amount, BeforeValidator(partial(parse_duration, allow_zero=True))]
+
+
+class Choice(Input):
+    """Of the model. A form cannot be drawn without it, so a fault here gets a page of its own."""
+
+    model_config = ConfigDict(alias_generator=lambda name: f"_{name}")
+
+    version: Version | None = None
+    overlay: list[Version] = Field([], max_length=MAX_OVERLAID)
+
+
+class Shared(Choice):
+    deadline: TypedDuration | None = None
+    unseen: Unseen = "refuse"
+
+
+class View(Shared):
+    over: str | None = None
+    to: str | None = None
+    level: Probability = DEFAULT_LEVEL
+    log: bool = False
+
+
+class Plan(Shared):
+    objective: Objective = "cost"
+    confidence: Probability = DEFAULT_CONFIDENCE
+    budget: Amount | None = None
+    include_failed: bool = False
+    node_hour: Amount | None = None
+    core_hour: Amount | None = None
+    gb_hour: Amount | None = None
+    cluster_hour: Amount | None = None
+    startup: TypedDelay = 0
+    minimum_billed: TypedDelay = 0
+
+    def prices(self) -> Prices:
+        hourly = self.model_dump(include={"node_hour", "core_hour", "gb_hour", "cluster_hour"})
+        return Prices(**hourly, startup_s=self.startup, minimum_billed_s=self.minimum_billed)
+
+    def question(self, space: Mapping[str, Any], version: int | None) -> Question:
+        if self.objective in ("closest", "size") and self.deadline is None:
+            raise Invalid("This goal needs a deadline. Give one, such as 2h.")
+        same = self.model_dump(include=Question.model_fields.keys() - {"version"})
+        return Question(space=dict(space), prices=self.prices(), deadline_s=self.deadline, version=version, **same)
+
+
+Options = TypeVar("Options", bound=Choice)
+
+
+@dataclass(frozen=True)
+class Address:
+    """Each of the two pages keeps the other's options, so that going to and fro loses none."""
+
+    dimensions: Mapping[str, str]
+    options: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        """A field left empty is not given."""
+        given = {name: text.strip() for name, text in request.query_params.items() if text.strip()}
+        options: dict[str, Any] = {name: given.pop(name) for name in list(given) if name.startswith("_")}
+        return cls(given, options | {"_overlay": request.query_params.getlist("_overlay")})
+
+    def read(self, kind: type[Options]) -> Options:
+        others = self.kept_by(kind)
+        return read_options(kind, {name: text for name, text in self.options.items() if name not in others})
+
+    def choice(self) -> Choice:
+        return read_options(Choice, {name: text for name, text in self.options.items() if name in _names(Choice)})
+
+    def kept_by(self, kind: type[Choice]) -> dict[str, str]:
+        """The options that only the other page reads."""
+        others = (_names(View) | _names(Plan)) - _names(kind)
+        return {name: text for name, text in self.options.items() if name in others}
+
+    def query(self, without: str = "") -> str:
+        options = {name: text for name, text in self.options.items() if name != without}
+        return urlencode({**self.dimensions, **options}, doseq=True)
+
+    def of_curve(self, config: Mapping[str, object]) -> "Address":
+        return Address({name: phrases.value(value) for name, value in config.items()}, self.options)
+
+    def of_plan(self, domain: Domain, config: Mapping[str, object], is_measured: bool) -> "Address":
+        """Keeps what describes the job. The search ranges over the rest, if there are measured values to range over."""
+        searched: tuple[str, ...] = (*RESOURCES, "size") if self.options.get("_objective") == "size" else RESOURCES
+        kept = [name for name, role in domain.dimensions.roles.items() if role not in searched or not is_measured]
+        job = {name: phrases.value(config[name]) for name in kept if name in config}
+        labels = {name: text.replace(",", "\\,") for name, text in job.items() if name in domain.labels}
+        return Address(job | labels, self.options)
+
+
+def _names(kind: type[Choice]) -> set[str]:
+    return {f"_{name}" for name in kind.model_fields}
