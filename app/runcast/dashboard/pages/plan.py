@@ -42,7 +42,9 @@ async def show_plan(context: Reader, name: str, request: Request) -> Response:
         "controls": controls(domain, survey, address.dimensions),
     }
     try:
-        question = address.read(Plan).question(parse_space(address.dimensions, domain.dimensions.roles), version)
+        question = address.read(Plan).question(
+            parse_space(address.dimensions, domain.dimensions.roles, standing.workload.units), version
+        )
         answer = await recommendation(context, name, question)
     except (Invalid, TooLarge) as problem:
         single = {each: text for each, text in address.dimensions.items() if "," not in text and ".." not in text}
@@ -59,7 +61,7 @@ async def show_suggestions(context: Reader, name: str, request: Request) -> Resp
     address = Address.of(request)
     try:
         plan, workload = address.read(Plan), await context.run(workloads.show_workload, context.db, name)
-        space = parse_space(address.dimensions, workload.dimensions)
+        space = parse_space(address.dimensions, workload.dimensions, workload.units)
         question = SuggestQuestion(space=space, prices=plan.prices(), include_failed=plan.include_failed)
         return render(request, "suggestions.html", answer=await suggestions(context, name, question))
     except RuncastError as problem:

@@ -141,7 +141,12 @@ addEventListener("submit", (event) => {
 });
 
 addEventListener("change", ({ target }) => {
-  for (const box of document.getElementsByName(target.dataset.ticks)) box.checked = target.checked;
+  if (target.dataset.ticks) document.getElementsByName(target.dataset.ticks).forEach((box) => (box.checked = target.checked));
+  // With one box cleared, "all" is no longer true.
+  if (target.type === "checkbox" && !target.checked) {
+    const groups = document.querySelectorAll("[data-ticks]");
+    for (const all of groups) if (all.dataset.ticks === (target.dataset.ticks ?? target.name)) all.checked = false;
+  }
 });
 
 document.querySelectorAll("form[data-renews]:not([method=post])").forEach(askInAddress);

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -33,6 +33,8 @@ class RunInfo:
     finished_at: datetime
     excluded: bool
     exclusion_reason: str | None
+    # Those of the engine that an import was told to keep.
+    settings: dict[str, str] | None
 
 
 def list_runs(db: Database, name: str, paging: Paging, excluded: bool | None = None) -> Page[RunInfo]:
@@ -61,9 +63,13 @@ def set_exclusion(db: Database, name: str, run_id: str, excluded: bool, reason: 
 
 def mark_excluded(session: Session, workload: Workload, run: Run, excluded: bool, reason: str | None) -> None:
     if run.excluded != excluded:
-        note_change(session, workload, retrain=True)
-        workload.checks_due = True
+        note_exclusions(session, workload)
     run.excluded, run.exclusion_reason = excluded, reason if excluded else None
+
+
+def note_exclusions(session: Session, workload: Workload) -> None:
+    note_change(session, workload, retrain=True)
+    workload.checks_due = True
 
 
 def _get(session: Session, workload: Workload, run_id: str) -> Run:
@@ -83,22 +89,13 @@ def describe(dimensions: Dimensions, run: Run) -> RunInfo:
         finished_at=run.finished_at or run.created_at,
         excluded=run.excluded,
         exclusion_reason=run.exclusion_reason,
+        settings=run.settings,
     )
 
 
-MAX_POINTS, SURVEYED_RUNS, RUNS_PER_PAGE = 1_000, 2_000, 50
+MAX_POINTS, SURVEYED_RUNS = 1_000, 2_000
 # Inputs are seldom the same size twice.
 SIZE_TOLERANCE = 0.05
-
-Shown = Literal["all", "excluded", "unsuccessful"]
-_CONDITIONS: dict[Shown, Any] = {"all": sa.true(), "excluded": Run.excluded, "unsuccessful": Run.status != "succeeded"}
-
-
-@dataclass(frozen=True)
-class Latest:
-    runs: list[RunInfo]
-    # Pass as `before` for the runs stored earlier.
-    older: int | None
 
 
 def survey(db: Database, name: str) -> list[tuple[Config, int]]:
@@ -116,7 +113,7 @@ def runs_at(db: Database, name: str, fixed: Mapping[str, Value]) -> list[RunInfo
     with db.read() as session:
         workload = get_workload(session, name)
         dimensions = workload.dimensions
-        alike = [_has(dimensions, each, value) for each, value in fixed.items() if each in dimensions.roles]
+        alike = [has_value(dimensions, each, value) for each, value in fixed.items() if each in dimensions.roles]
         return _describe(workload, _newest(session, workload, MAX_POINTS, Run.status != "failed", *alike))
 
 
@@ -125,15 +122,6 @@ def runs_named(db: Database, name: str, ids: Sequence[str]) -> dict[str, RunInfo
         workload = get_workload(session, name)
         query = sa.select(Run).options(defer(Run.profile)).where(Run.workload_id == workload.id, Run.id.in_(ids))
         return {run.id: run for run in _describe(workload, session.scalars(query).all())}
-
-
-def latest_runs(db: Database, name: str, shown: Shown = "all", before: int | None = None) -> Latest:
-    with db.read() as session:
-        workload = get_workload(session, name)
-        earlier = Run.sequence < before if before else sa.true()
-        runs = _newest(session, workload, RUNS_PER_PAGE + 1, _CONDITIONS[shown], earlier)
-        older = runs[-2].sequence if len(runs) > RUNS_PER_PAGE else None
-        return Latest(_describe(workload, runs[:RUNS_PER_PAGE]), older)
 
 
 def _newest(session: Session, workload: Workload, limit: int, *conditions: Any) -> Sequence[Run]:
@@ -146,12 +134,19 @@ def _describe(workload: Workload, runs: Sequence[Run]) -> list[RunInfo]:
     return [describe(dimensions, run) for run in runs]
 
 
-def _has(dimensions: Dimensions, name: str, value: Value) -> sa.ColumnElement[bool]:
+def stored_value(dimensions: Dimensions, name: str) -> sa.ColumnElement[Any]:
     """Runs stay as they were stored: before a default was added, or before a number's role became a label's."""
-    stored, default = Run.config[name].as_string(), dimensions.defaults.get(name)
+    stored = sa.cast(Run.config[name].as_string(), sa.Text() if dimensions.is_label(name) else sa.Double())
+    return sa.func.coalesce(stored, dimensions.defaults.get(name))
+
+
+def has_value(
+    dimensions: Dimensions, name: str, value: Value, size_tolerance: float = SIZE_TOLERANCE
+) -> sa.ColumnElement[bool]:
+    stored = stored_value(dimensions, name)
     if dimensions.is_label(name):
-        return sa.func.coalesce(sa.cast(stored, sa.Text), default).in_([str(value), f"{value}.0"])
+        return stored.in_([str(value), f"{value}.0"])
     if isinstance(value, str):
         return sa.false()
-    margin = abs(value) * (SIZE_TOLERANCE if dimensions.roles[name] == "size" else 1e-9)
-    return sa.func.coalesce(sa.cast(stored, sa.Double), default).between(value - margin, value + margin)
+    margin = abs(value) * max(size_tolerance if dimensions.roles[name] == "size" else 0, 1e-12)
+    return stored.between(value - margin, value + margin)
