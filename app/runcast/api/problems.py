@@ -48,7 +48,7 @@ def failure_response(request: Request, error: RuncastError) -> Response:
         return problem_response(error)
     if isinstance(error, Unauthorized):
         return invitation_to_sign_in(request)
-    page: Response = request.app.extra["problem_page"](request, error)
+    page: Response = request.app.state.problem_page(request, error)
     return page
 
 

@@ -1,7 +1,7 @@
 """Numbers and messages as the pages show them. What the command line also says is in runcast.notation.phrases."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -11,9 +11,9 @@ from markupsafe import Markup, escape
 from pydantic import TypeAdapter, ValidationError
 
 from runcast.notation import phrases, remedies
-from runcast.notation.durations import format_duration, format_interval
+from runcast.notation.durations import format_duration, format_interval, parse_duration
 from runcast.notation.remedies import NamedOption, NamedRoute
-from runcast.notation.terms import OPTIONS
+from runcast.notation.terms import OPTIONS, Option
 
 MISSING = "–"
 COST_UNITS = {"price": "Cost", "core_hours": "Core-hours", "node_hours": "Node-hours"}
@@ -49,6 +49,26 @@ def duration(seconds: float | None) -> str:
     return MISSING if seconds is None else format_duration(seconds)
 
 
+def exact_duration(seconds: float) -> str:
+    """For a field, which must give back what it was given."""
+    short = format_duration(seconds)
+    return short if parse_duration(short) == seconds else f"{phrases.value(seconds)} s"
+
+
+def import_options(options: Mapping[str, Any]) -> str:
+    """How an import was told to read its file."""
+    said = {name: given for name, given in options.items() if name in OPTIONS and given not in (None, [], "")}
+    return "; ".join(
+        _setting(OPTIONS[name], given) for name, given in said.items() if given or not OPTIONS[name].is_box
+    )
+
+
+def _setting(option: Option, given: object) -> str:
+    text = ", ".join(given) if isinstance(given, list) else str(given)
+    text = {"true": "yes", "false": "no"}.get(text.lower(), text)
+    return f"{option.label}: {text}" if text and not option.is_box else option.label
+
+
 def interval(span: Any) -> str:
     """Predictions hold theirs in a dictionary, and plans in an object."""
     return format_interval(span if isinstance(span, dict) else vars(span))
@@ -72,8 +92,7 @@ def prose(message: str) -> Markup:
 
 def _in_page_words(part: str | NamedOption | NamedRoute) -> Markup:
     if isinstance(part, NamedOption):
-        value = {"true": "yes", "false": "no"}.get(part.value, part.value.replace("GLOB", "…"))
-        text = f"{part.option.label}: {value}" if value and not part.option.is_box else part.option.label
+        text = _setting(part.option, part.value.replace("GLOB", "…"))
         return Markup('<b data-field="{}">“{}”</b>').format(part.name, text)
     if isinstance(part, str):
         return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(part))))
@@ -85,6 +104,7 @@ def _in_page_words(part: str | NamedOption | NamedRoute) -> Markup:
 FILTERS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (share, statistic, p_value, amount, duration, interval, moment, is_on, prose)},
     **{each.__name__: each for each in (phrases.value, phrases.percent, phrases.level, phrases.count)},
+    **{each.__name__: each for each in (exact_duration, import_options)},
     "configuration": phrases.configuration,
     "label": lambda name: OPTIONS[name].label,
     "cost_unit": COST_UNITS.get,

@@ -1,6 +1,7 @@
 """A workload's first page: one prediction, and the curve through it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -13,11 +14,10 @@ from runcast.dashboard.charts.curve import curve_figure
 from runcast.dashboard.forms import awaiting_model, controls, unanswered, version_to_ask
 from runcast.dashboard.questions import Address, View
 from runcast.dashboard.rendering import page_router, render
-from runcast.modeling.dimensions import Config
+from runcast.modeling.dimensions import Config, Value
 from runcast.services.monitoring import status
 from runcast.services.monitoring.status import Standing
 from runcast.services.planning import what_if
-from runcast.services.planning.what_if import Survey
 from runcast.services.runs import queries
 from runcast.services.serving.model_cache import Served
 from runcast.services.serving.predictions import predict
@@ -55,22 +55,24 @@ def _page(context: Context, request: Request, standing: Standing) -> Response:
         "kinds": kinds,
     }
     try:
-        view = address.read(View).model_copy(update={"over": over})
-        config = domain.dimensions.check(address.dimensions)
+        view, typed = address.read(View), replace(domain.dimensions, units=standing.workload.units)
+        config = typed.check(address.dimensions)
         prediction = orjson.loads(predict(served, [config], view.level, view.deadline, view.unseen == "pool")[0])
-        drawing = _draw(context, name, survey, config, view, served, others) if over else None
+        drawing = None
+        if over:
+            typed.value(over, config.get(over))
+            reach = None if view.to is None or over in domain.labels else float(typed.value(over, view.to))
+            values = what_if.values_along(domain, survey, config, over, reach)
+            drawing = _draw(context, name, config, over, values, view, [served, *others])
     except (Invalid, TooLarge) as problem:
         return unanswered(request, "curve.html", problem, **form)
     return render(request, "curve.html", None, **form, view=view, prediction=prediction, drawing=drawing)
 
 
 def _draw(
-    context: Context, name: str, survey: Survey, config: Config, view: View, served: Served, others: list[Served]
+    context: Context, name: str, config: Config, over: str, values: list[Value], view: View, models: list[Served]
 ) -> Mapping[str, Any]:
-    domain, over = served.predictor.domain, str(view.over)
-    domain.dimensions.value(over, config.get(over))
-    reach = None if view.to is None or over in domain.labels else float(domain.dimensions.value(over, view.to))
-    values = what_if.values_along(domain, survey, config, over, reach)
+    served, *others = models
     curve = what_if.curve_through(served, config, over, values, view.level)
     overlaid, notes = [], []
     for other in (each for each in others if each.version != served.version):

@@ -1,19 +1,20 @@
-"""/import: a file's runs, previewed and then stored."""
+"""/import and /imports: the runs in files, previewed, stored, listed and taken back."""
 
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Form, Query, Request, Response
 
 from runcast.api.access import Reader, Writer
-from runcast.api.bodies import uploaded_file
+from runcast.api.context import Paged
 from runcast.api.imports import is_heavy
 from runcast.common.errors import RuncastError
 from runcast.dashboard.rendering import page_router, render
+from runcast.dashboard.uploads import are_several, chosen_files
 from runcast.formats.options import ImportOptions
-from runcast.services.runs import imports
+from runcast.services.runs import imports, undo
 from runcast.services.runs.imports import Imported, ImportedGroups, WorkloadImport
 
-router = page_router("/import")
+router = page_router()
 
 
 class Upload(ImportOptions):
@@ -21,25 +22,43 @@ class Upload(ImportOptions):
     group_by: str | None = None
 
 
-@router.get("")
+@router.get("/import")
 def show_import(_: Reader, request: Request, workload: str = "") -> Response:
     return render(request, "import.html", workload=workload)
 
 
-@router.post("")
-async def import_file(context: Writer, request: Request, upload: Annotated[Upload, Query()]) -> Response:
-    """The page's script sends the file as the body, as the API takes it, so a large one is not copied twice."""
+@router.post("/import")
+async def import_files(context: Writer, request: Request, upload: Annotated[Upload, Query()]) -> Response:
+    """With no workload named, each job has its own. With a field to group by, the name is a prefix."""
     answer: Imported | ImportedGroups
     outcomes: dict[str, WorkloadImport]
+    options = ImportOptions(**upload.model_dump(exclude={"workload", "group_by"}, exclude_unset=True))
     try:
-        async with uploaded_file(request) as path:
-            db, heavy = context.db, is_heavy(path)
-            if upload.group_by:
-                answer = await context.run(imports.import_groups, db, path, upload.group_by, "", upload, heavy=heavy)
+        async with chosen_files(request) as path:
+            db, heavy = context.db, is_heavy(path, options)
+            if upload.group_by or not upload.workload:
+                grouping = (upload.group_by, upload.workload and f"{upload.workload}-", options)
+                answer = await context.run(imports.import_groups, db, path, *grouping, heavy=heavy)
                 outcomes = {group.workload: group for group in answer.workloads}
             else:
-                answer = await context.run(imports.import_file, db, upload.workload, path, upload, heavy=heavy)
+                if are_several(request):
+                    # Choosing tables one by one is asking for them to be merged.
+                    options.where = options.where or ["file:*"]
+                answer = await context.run(imports.import_file, db, upload.workload, path, options, heavy=heavy)
                 outcomes = {upload.workload: answer}
     except RuncastError as problem:
         return render(request, "imported.html", problem)
-    return render(request, "imported.html", answer=answer, outcomes=outcomes, dry_run=upload.dry_run)
+    await context.catch_up()
+    return render(request, "imported.html", answer=answer, outcomes=outcomes, options=options)
+
+
+@router.get("/imports")
+def show_imports(context: Reader, request: Request, paging: Paged, workload: str | None = None) -> Response:
+    return render(request, "imports.html", page=undo.list_imports(context.db, paging, workload), workload=workload)
+
+
+@router.post("/imports")
+def undo_import(context: Writer, request: Request, id: Annotated[str, Form()]) -> Response:
+    undone = undo.undo_import(context.db, id)
+    context.cache.catch_up()
+    return render(request, "undone.html", id=id, undone=undone)

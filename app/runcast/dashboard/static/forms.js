@@ -4,6 +4,7 @@
 //   <option data-clears="x">                empties the field x, which that choice makes meaningless
 //   <option data-sets-aside="x">            does so until another is chosen
 //   <input data-ticks="x">                  ticks all boxes named x, and an action with data-unticks clears them
+//   <span data-until-input>                 goes once its form is changed
 // Fields hide a form's properties of the same name, and a dimension may be called `dataset`: hence getAttribute.
 
 const filledIn = (form) => new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim?.()));
@@ -40,6 +41,12 @@ class Question {
     this.answer.classList.toggle("outdated", this.text !== this.asked);
     bringIntoView(this.answer, reveal);
     return !(outcome instanceof Failure);
+  }
+
+  clear() {
+    this.latest?.abort();
+    this.answer.removeAttribute("aria-busy");
+    this.answer.replaceChildren();
   }
 
   #show(page) {
@@ -126,8 +133,7 @@ function act(form, button) {
       show(regionsOf(ids), page, { keepTicks: !form.hasAttribute("data-unticks") });
       scrollBy(0, top() - before || 0);
     } catch (failure) {
-      const isUnknown = String(failure.explanation[0]).startsWith(NO_ANSWER);
-      announce(...failure.explanation, isUnknown ? " Reload the page to see whether anything changed." : "");
+      announce(...failure.explanation, failure.isSilence ? " Reload the page to see whether anything changed." : "");
     }
     form.removeAttribute("aria-busy");
   });
@@ -140,6 +146,7 @@ addEventListener("submit", (event) => {
   if (!form.hasAttribute("aria-busy")) act(form, event.submitter);
 });
 
+addEventListener("input", ({ target }) => target.form?.querySelector("[data-until-input]")?.remove());
 addEventListener("change", ({ target }) => {
   if (target.dataset.ticks) document.getElementsByName(target.dataset.ticks).forEach((box) => (box.checked = target.checked));
   // With one box cleared, "all" is no longer true.

@@ -15,6 +15,11 @@ class Failure {
   constructor(...explanation) {
     this.explanation = explanation;
   }
+
+  // Then nobody can tell whether the request was carried out.
+  get isSilence() {
+    return String(this.explanation[0]).startsWith(NO_ANSWER);
+  }
 }
 
 // The page that holds `regions`. Throws a Failure, and never returns if the browser has to leave for another page.
@@ -27,8 +32,10 @@ async function fetchPage(regions, address, options = {}) {
     throw new Failure(NO_ANSWER);
   }
   const page = new DOMParser().parseFromString(text, "text/html");
-  if (regions.every((region) => page.getElementById(region.id))) return page;
-  const refusal = page.querySelector("main [role=alert]");
+  // An action may lead elsewhere, as renaming a workload does.
+  const hasMoved = response.redirected && new URL(response.url).pathname !== location.pathname;
+  if (!hasMoved && regions.every((region) => page.getElementById(region.id))) return page;
+  const refusal = !response.ok && page.querySelector("main [role=alert]");
   if (refusal) throw new Failure(...refusal.childNodes);
   if (!response.ok) throw new Failure(`${NO_ANSWER} A proxy answered ${response.status} instead.`);
   // The sign-in has ended, or the page has become another.

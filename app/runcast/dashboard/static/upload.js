@@ -1,40 +1,102 @@
-// The import form. Every change is previewed, and only what was previewed can be stored.
+// Forms that send files: <form data-uploads="outcome" action="/path">. Their other fields go into the query.
+//   data-previews              every change is sent as a dry run, and only a button with data-stores is not
+//   <details>                  holds options, which last as long as the files that they were set for
+//   <button data-sets="a=b">   sets the field a to b first, as a refusal suggested
 
-const upload = document.getElementById("upload");
-const picker = upload.querySelector("[type=file]");
-let suggestedName = "";
+const fieldsOf = (root) => [...root.querySelectorAll("[name]")];
 
-async function send(dryRun) {
-  if (!picker.files.length) return;
-  const query = new URLSearchParams({ dry_run: dryRun });
-  for (const [name, lines] of new FormData(upload)) {
-    lines.split(/\r?\n/).forEach((line) => line.trim() && query.append(name, line.trim()));
+// A browser will not read a file that has changed since it was chosen, and reports that as a failure of the network.
+async function checkReadable(picker) {
+  for (const file of picker.files) {
+    try {
+      await file.slice(0, 1).arrayBuffer();
+      await file.stream().getReader().read();
+    } catch {
+      picker.value = "";
+      throw new Failure(`${file.name} has changed or moved since it was chosen, so nothing was sent. Choose it again.`);
+    }
   }
-  withdrawPreview();
-  markBusy("outcome");
-  upload.inert = !dryRun;
-  await renew("outcome", `/import?${query}`, { method: "POST", body: picker.files[0] });
-  upload.inert = false;
-  // A refusal names the option that would settle it.
-  const refusal = document.querySelector("#outcome [role=alert]");
-  if (refusal) upload.querySelector("details").open = true;
-  refusal?.scrollIntoView({ block: "nearest" });
-  if (!dryRun) document.querySelector("#outcome a")?.focus();
 }
 
-function withdrawPreview() {
-  document.getElementById("store")?.setAttribute("disabled", "");
+function bodyOf(files) {
+  if (files.length === 1) return files[0];
+  const body = new FormData();
+  for (const file of files) body.append("file", file);
+  return body;
 }
 
-picker.addEventListener("change", () => {
-  const name = upload.elements.workload;
-  const stem = picker.files[0]?.name.split(".")[0] ?? "";
-  if (name.value === suggestedName) name.value = suggestedName = stem.replace(/[^\w-]+/g, "-").replace(/^[_-]+/, "");
-});
-upload.addEventListener("input", withdrawPreview);
-upload.addEventListener("change", () => send(true));
-upload.addEventListener("submit", (event) => {
-  event.preventDefault();
-  upload.elements.group_by.value = event.submitter?.dataset.groupBy ?? upload.elements.group_by.value;
-  send(event.submitter?.id !== "store");
-});
+function reset(field) {
+  if (field.type === "checkbox") field.checked = false;
+  else field.value = "";
+}
+
+function uploadFrom(form) {
+  const picker = form.querySelector("[type=file]");
+  const question = new Question(form, regionsOf(form.getAttribute("data-uploads")));
+  const previews = form.hasAttribute("data-previews");
+  const options = fieldsOf(form).filter((field) => field.closest("details") || field.type === "hidden");
+  const optionsText = () => JSON.stringify(options.map((field) => [field.value, field.checked]));
+  let hadFiles = false;
+  let previewed;
+
+  async function send({ store, reveal }) {
+    const files = [...picker.files];
+    if (!files.length) return;
+    const query = new URLSearchParams();
+    for (const [name, lines] of filledIn(form)) {
+      lines.split(/\r?\n/).forEach((line) => line.trim() && query.append(name, line.trim()));
+    }
+    if (previews) {
+      query.set("dry_run", !store);
+      query.set("source", (files[0].name + (files.length > 1 ? ` and ${files.length - 1} more` : "")).slice(0, 1000));
+    }
+    async function request(signal) {
+      await checkReadable(picker);
+      const address = `${form.getAttribute("action")}?${query}`;
+      return fetchPage(question.regions, address, { method: "POST", body: bodyOf(files), signal }).catch((failure) => {
+        if (store && failure.isSilence) failure.explanation.push(" ", ...form.querySelector("template").content.cloneNode(true).childNodes);
+        throw failure;
+      });
+    }
+    const sent = optionsText();
+    form.inert = question.answer.inert = store;
+    const shown = await question.ask(request, { reveal });
+    if (shown) previewed = sent;
+    if (!store) return;
+    form.inert = question.answer.inert = false;
+    // What was agreed to held for that one import.
+    if (!question.answer.querySelector("[role=alert]")) withdrawConsent();
+    question.answer.querySelector("[data-next]")?.focus({ preventScroll: true });
+  }
+
+  const withdrawConsent = () => options.filter((field) => field.type === "hidden").forEach(reset);
+
+  function startAfresh() {
+    if (hadFiles) options.forEach(reset);
+    hadFiles ||= picker.files.length > 0;
+    question.clear();
+  }
+
+  // Choosing the same file again, as after mending it, counts as cancelling.
+  picker.addEventListener("cancel", () => previews && send({ store: false, reveal: true }));
+  form.addEventListener("change", ({ target }) => {
+    if (target === picker) startAfresh();
+    else withdrawConsent();
+    if (previews) send({ store: false, reveal: target === picker });
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const { sets, stores } = event.submitter?.dataset ?? {};
+    for (const [name, value] of new URLSearchParams(sets)) {
+      const field = form.querySelector(`[name="${name}"]`);
+      field.value = value;
+      field.closest("details")?.setAttribute("open", "");
+    }
+    // Only a reading that was previewed is stored. A name typed since does not change the reading.
+    send({ store: !previews || (stores !== undefined && optionsText() === previewed), reveal: true });
+  });
+  // A browser fills a form again after Back, the closed options too, but without its file.
+  addEventListener("pageshow", () => form.reset());
+}
+
+document.querySelectorAll("form[data-uploads]").forEach(uploadFrom);
