@@ -1,11 +1,13 @@
 """The OpenAPI document, completed for routes that read their own input."""
 
+import re
 from typing import Any
 
 from fastapi import FastAPI
 from pydantic import TypeAdapter
 
 from runcast.api.access import PUBLIC_PATHS
+from runcast.api.examples import BODIES, PATH_VALUES
 from runcast.api.problems import MEDIA_TYPE, Problem
 
 FILE_BODY = {
@@ -50,4 +52,15 @@ def _complete(document: dict[str, Any]) -> dict[str, Any]:
             responses["503"] = {"description": "The database is away. See Retry-After.", "content": problem}
             for content in operation.get("requestBody", {}).get("content", {}).values():
                 schemas.update(content["schema"].pop("$defs", {}))
+            _add_examples(path, operation)
     return document
+
+
+def _add_examples(path: str, operation: dict[str, Any]) -> None:
+    """Without one, the reference makes up a request from the schema, and that is refused."""
+    if body := BODIES.get(operation["operationId"]):
+        operation["requestBody"]["content"]["application/json"]["example"] = body
+    values = {name: PATH_VALUES.get(before) for before, name in re.findall(r"(\w+)/\{(\w+)", path)}
+    for parameter in operation.get("parameters", ()):
+        if parameter["in"] == "path" and values.get(parameter["name"]):
+            parameter["example"] = values[parameter["name"]]

@@ -10,12 +10,14 @@ from runcast.api.context import Context
 from runcast.common.errors import RuncastError
 from runcast.dashboard.questions import Choice
 from runcast.dashboard.rendering import render
-from runcast.modeling.dimensions import Role
+from runcast.modeling.dimensions import Config, Role
 from runcast.modeling.domain import Domain
 from runcast.notation import phrases
 from runcast.services.monitoring import status
 from runcast.services.monitoring.status import Standing
+from runcast.services.planning import what_if
 from runcast.services.planning.what_if import Survey
+from runcast.services.serving.model_cache import Served
 
 _ROLES: dict[Role, str] = {
     "nodes": "nodes",
@@ -55,6 +57,15 @@ def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[C
         made.append(Control(name, _ROLES[role], texts.get(name, ""), is_label, suggested, measured))
     # A label takes a whole row of the form, and numbers pair up after them.
     return sorted(made, key=lambda control: not control.is_label)
+
+
+def opening_config(served: Served, survey: Survey, over: str | None) -> Config:
+    """For a job whose input changes from run to run, the next run. For a campaign, the best measured line."""
+    domain = served.predictor.domain
+    start = what_if.starting_config(domain, survey, over)
+    size = domain.dimensions.named("size") or ""
+    is_history = len({config.get(size) for config, _ in survey}) > max(sum(runs for _, runs in survey) / 2, 3)
+    return start | served.assume(()) if is_history else start
 
 
 def version_to_ask(context: Context, standing: Standing, chosen: Choice) -> int | None:

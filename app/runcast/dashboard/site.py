@@ -3,11 +3,36 @@
 from fastapi import FastAPI
 
 from runcast.dashboard import assets
-from runcast.dashboard.pages import curve, imports, models, plan, reference, runs, settings, sign_in, version, workloads
+from runcast.dashboard.pages import (
+    curve,
+    imports,
+    machines,
+    models,
+    plan,
+    reference,
+    runs,
+    settings,
+    sign_in,
+    version,
+    workloads,
+)
 from runcast.dashboard.rendering import problem_page
 
 
 def add_dashboard(app: FastAPI) -> None:
     app.state.problem_page = problem_page
-    for part in (assets, sign_in, workloads, imports, curve, plan, models, version, runs, settings, reference):
+    for part in (
+        assets,
+        sign_in,
+        workloads,
+        imports,
+        curve,
+        plan,
+        models,
+        version,
+        runs,
+        settings,
+        machines,
+        reference,
+    ):
         app.include_router(part.router, include_in_schema=False)

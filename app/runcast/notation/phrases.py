@@ -39,4 +39,5 @@ def count(number: int, noun: str) -> str:
 
 
 def model_name(model: Mapping[str, Any]) -> str:
-    return f"version {model['version']} ({model['kind']}{', uncalibrated' if model.get('uncalibrated') else ''})"
+    marks = [mark for mark in ("uncalibrated", "widened") if model.get(mark)]
+    return f"version {model['version']} ({', '.join([model['kind'], *marks])})"

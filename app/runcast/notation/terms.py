@@ -53,6 +53,8 @@ OPTIONS = dict(
         _option("replace", "Replace the earlier import", is_box=True),
         _option("confirm", "The units are right", is_box=True),
         _option("units", "Unit of the input's size", flag="--unit "),
+        _option("region", "Region"),
+        _option("market", "Market"),
         _option("_unseen", "Allow values never measured", is_box=True),
         _option("_level", "Intervals"),
         _option("_version", "Version"),
@@ -96,5 +98,5 @@ ROUTES = {
     "POST /v1/machines": Route("runcast machines import", "the Prices page", "/machines"),
     "PUT /v1/machines/{}": _SET_MACHINE,
     "PATCH /v1/machines/{}": _SET_MACHINE,
-    "GET /v1/sites": Route("runcast sites", "the list of sites", "/sites", "sites()"),
+    "GET /v1/sites": Route("runcast sites list", "the list of sites", "/sites", "sites()"),
 }

@@ -11,7 +11,7 @@ from runcast.api.access import Reader
 from runcast.api.context import Context
 from runcast.common.errors import Invalid, TooLarge
 from runcast.dashboard.charts.curve import curve_figure
-from runcast.dashboard.forms import awaiting_model, controls, unanswered, version_to_ask
+from runcast.dashboard.forms import awaiting_model, controls, opening_config, unanswered, version_to_ask
 from runcast.dashboard.questions import Address, View
 from runcast.dashboard.rendering import page_router, render
 from runcast.modeling.dimensions import Config, Value
@@ -41,7 +41,7 @@ def _page(context: Context, request: Request, standing: Standing) -> Response:
     others = [context.cache.model(name, version) for version in dict.fromkeys(chosen.overlay)]
     domain, survey = served.predictor.domain, queries.survey(context.db, name)
     over = address.options.get("_over") or what_if.first_dimension(domain)
-    start = address.of_curve(what_if.starting_config(domain, survey, over))
+    start = address.of_curve(opening_config(served, survey, over))
     address = Address({**start.dimensions, **address.dimensions}, address.options)
     kinds = status.newest_of_each_kind(context.db, name) | {each.version: each.predictor.kind for each in others}
     form = {

@@ -9,6 +9,7 @@ from runcast.common.validation import Version
 from runcast.dashboard.rendering import page_router, redirect, render
 from runcast.modeling.kinds import AUTO, KINDS, options_type
 from runcast.services.monitoring import status
+from runcast.services.monitoring.activity import in_training
 from runcast.services.training import jobs, registry
 
 router = page_router("/workloads/{name}")
@@ -19,10 +20,18 @@ _AS_PUBLISHED = ", as published"
 @router.get("/models")
 def show_models(context: Reader, name: str, request: Request, before: Version | None = None) -> Response:
     # In this order, a training that ends in between still leaves the page polling.
+    is_training = name in in_training(context.db)
     history = status.show_history(context.db, name, before)
     standing = status.show_standing(context.db, name)
     from_papers = [kind + _AS_PUBLISHED for kind in KINDS if "published" in options_type(kind).model_fields]
-    return render(request, "models.html", standing=standing, history=history, kinds=[AUTO, *KINDS, *from_papers])
+    return render(
+        request,
+        "models.html",
+        is_training=is_training,
+        standing=standing,
+        history=history,
+        kinds=[AUTO, *KINDS, *from_papers],
+    )
 
 
 @router.post("/train")

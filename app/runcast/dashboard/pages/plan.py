@@ -8,12 +8,13 @@ from runcast.api.access import Reader
 from runcast.api.planning import recommendation, suggestions
 from runcast.common.errors import Invalid, RuncastError, TooLarge
 from runcast.dashboard.charts.frontier import frontier_figure
-from runcast.dashboard.forms import awaiting_model, controls, unanswered, version_to_ask
+from runcast.dashboard.forms import awaiting_model, controls, opening_config, unanswered, version_to_ask
 from runcast.dashboard.questions import Address, Plan
 from runcast.dashboard.rendering import page_router, render
 from runcast.notation.ranges import parse_space
 from runcast.planning.questions import SuggestQuestion
 from runcast.services import workloads
+from runcast.services.machines import price_sources
 from runcast.services.monitoring import status
 from runcast.services.planning import what_if
 from runcast.services.runs import queries
@@ -30,7 +31,7 @@ async def show_plan(context: Reader, name: str, request: Request) -> Response:
     version = version_to_ask(context, standing, address.choice())
     served = await context.model(name, version)
     domain, survey = served.predictor.domain, await context.run(queries.survey, context.db, name)
-    start = what_if.starting_config(domain, survey, what_if.first_dimension(domain))
+    start = opening_config(served, survey, what_if.first_dimension(domain))
     address = Address(
         {**address.of_plan(domain, start, bool(survey)).dimensions, **address.dimensions}, address.options
     )
@@ -40,6 +41,7 @@ async def show_plan(context: Reader, name: str, request: Request) -> Response:
         "address": address,
         "kept": address.kept_by(Plan),
         "controls": controls(domain, survey, address.dimensions),
+        "sources": await context.run(price_sources, context.db) if domain.dimensions.named("machine") else [],
     }
     try:
         question = address.read(Plan).question(

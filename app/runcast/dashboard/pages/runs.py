@@ -13,6 +13,7 @@ from runcast.common.errors import Invalid, NoModel
 from runcast.dashboard.rendering import page_router, redirect, render
 from runcast.services.monitoring import status
 from runcast.services.monitoring.accuracy import show_accuracy
+from runcast.services.monitoring.activity import in_training
 from runcast.services.paging import Paging
 from runcast.services.runs import browsing
 from runcast.services.runs.browsing import Search, Shown
@@ -52,8 +53,9 @@ class Exclusion(Listing):
 
 @router.get("")
 def show_runs(context: Reader, name: str, request: Request, listing: Annotated[PagedListing, Query()]) -> Response:
-    outliers = _outliers(context, name)
+    is_training, outliers = name in in_training(context.db), _outliers(context, name)
     page: dict[str, Any] = {
+        "is_training": is_training,
         "standing": status.show_standing(context.db, name),
         "accuracy": show_accuracy(context.db, name),
         "listing": listing,

@@ -122,6 +122,8 @@ function askInAddress(form) {
 function act(form, button) {
   const ids = form.getAttribute("data-renews");
   const request = { method: "POST", body: new URLSearchParams(new FormData(form, button)) };
+  // The question in the address may be newer than the form.
+  if (request.body.has("back")) request.body.set("back", location.pathname + location.search);
   form.setAttribute("aria-busy", "true");
   inTurn(async () => {
     try {

@@ -1,0 +1,27 @@
+"""A request for each route that takes JSON, by the route's name. Tried in this order, all of them succeed."""
+
+from typing import Any
+
+# By the part of the path that comes before each.
+PATH_VALUES = {"workloads": "my-job", "runs": "run-1", "machines": "m5.xlarge", "sites": "my-cluster"}
+
+_CONFIG = {"nodes": 4, "input_gb": 100}
+_PROFILE = {"slots": 16, "stages": [{"name": "map", "tasks": 900, "mean_s": 30, "max_s": 45}]}
+_SPACE = {"nodes": {"min": 2, "max": 16, "step": 2}, "input_gb": 100}
+
+BODIES: dict[str, Any] = {
+    "put_workload": {"dimensions": {"nodes": "nodes", "input_gb": "size"}},
+    "change_workload": {"deadline_s": 3600, "tags": ["nightly"]},
+    "post_runs": {"id": "run-1", "config": _CONFIG, "runtime_s": 1710},
+    "put_profile": {"config": _CONFIG, "profile": _PROFILE},
+    "start_training": {"kind": "auto"},
+    "pin_version": {"version": 1},
+    "predict_many": {"configs": [_CONFIG]},
+    "curve_points": {"over": "nodes", "space": _SPACE},
+    "recommend": {"space": _SPACE, "deadline_s": 3600},
+    "suggest_runs": {"space": _SPACE, "count": 3},
+    "exclude_run": {"excluded": True, "reason": "A disk was failing."},
+    "simulate": {"profile": _PROFILE, "slots": 32},
+    "put_machine": {"cores": 4, "memory_gb": 16, "price_per_hour": 0.192},
+    "update_machine": {"price_per_hour": 0.2},
+}
