@@ -3,7 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.dashboard.visitor import Visitor
+from tests.dashboard.visitor import PHONE, Visitor
+from tests.support.local import LocalService
 from tests.support.service import expect as answer
 
 PATIENCE_MS = 60_000
@@ -29,7 +30,7 @@ def visit(window):
     visitors = []
 
     def open_tab(service):
-        visitors.append(Visitor(window.new_page(), service.url))
+        visitors.append(Visitor(window.new_page(), service))
         return visitors[-1]
 
     yield open_tab
@@ -42,6 +43,19 @@ def visit(window):
 @pytest.fixture
 def visitor(visit, local_service):
     return visit(local_service)
+
+
+@pytest.fixture(params=["wide-sqlite", "narrow-postgres"])
+def newcomer(request, visit):
+    """On an empty service: once on a wide screen with SQLite, and once on a phone with PostgreSQL."""
+    screen, database = request.param.split("-")
+    with LocalService(request.getfixturevalue(f"{database}_url")) as service:
+        visitor = visit(service)
+        visitor.page.set_viewport_size(WIDE if screen == "wide" else PHONE)
+        yield visitor
+        assert visitor.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        # A page that polls would outlive its service.
+        visitor.page.goto("about:blank")
 
 
 @pytest.fixture(scope="package")

@@ -16,7 +16,7 @@ LABELS = ["<b>bold</b>", '<a href="/x">link</a>', "</script><img src=x>", "%{y} 
 def pages(service, path):
     """The paths of all of a workload's pages."""
     versions = [each["version"] for each in answer(service.client.get(f"{path}/models"))["items"]]
-    tails = ["", "/plan", "/models", "/runs", *(f"/models/{version}" for version in versions)]
+    tails = ["", "/plan", "/models", "/runs", "/settings", *(f"/models/{version}" for version in versions)]
     compare = ["/compare?version=1&version=2"] if len(versions) > 1 else []
     return [path.removeprefix("/v1") + tail for tail in tails + compare]
 
@@ -32,7 +32,7 @@ def test_markup_stays_text_and_no_page_is_wider_than_a_phone(visitor, local_serv
     path = local_service.declare({"vms": "nodes", "job": "category"}, [*runs, failed, stopped])
     local_service.train(path)
     visitor.page.set_viewport_size({"width": 360, "height": 740})
-    for page in ("/", "/import", "/docs", *pages(local_service, path)):
+    for page in ("/", "/import", "/imports", "/machines", "/docs", *pages(local_service, path)):
         assert visitor.open(page).ok
         assert visitor.page.evaluate("document.documentElement.scrollWidth") == 360, page
         expect(visitor.page.locator("main img, main [href='/x'], main b:text-is('bold')")).to_have_count(0)
@@ -66,7 +66,7 @@ def test_an_odd_workload_has_all_its_pages(local_service, shape):
     dimensions, runs = ODD_WORKLOADS[shape]
     path = local_service.declare(dimensions, runs)
     before = pages(local_service, path)
-    assert [local_service.client.get(page).status_code for page in before] == [200] * 4
+    assert [local_service.client.get(page).status_code for page in before] == [200] * 5
     local_service.train(path)
     curves = [f"{before[0]}?_over={name}&_log={log}" for name in dimensions for log in ("true", "false")]
     for page in pages(local_service, path) + curves:
@@ -85,13 +85,14 @@ def test_a_version_keeps_its_pages_after_the_dimensions_change(local_service):
 
 
 FIELDS = {
-    "": ["vms", "input", "x", "_over", "_to", "_level", "_deadline", "_log", "_version", "_overlay"],
+    "": ["vms", "input", "x", "_over", "_to", "_level", "_deadline", "_log", "_version", "_overlay", "_unseen"],
     "/plan": ["vms", "input", "_objective", "_deadline", "_confidence", "_budget", "_version", "_gb_hour", "_startup"],
-    "/runs": ["shown", "before"],
+    "/runs": ["shown", "cursor", "q", "sort"],
     "/models": ["before"],
     "/compare": ["version"],
 }
 TEXTS = ["", "0", "1", "2", "-1", "0.5", "1e-9", "1e18", "1e999", "nan", "9" * 30, "\0", "2h", "1..9", "input", "size"]
+TEXTS += ["5GB", "vms>1", "runtime<=0", "finished>0001-01-01T00:00+09", '"', "%", "outliers", "-vms"]
 
 
 @settings(max_examples=150)

@@ -62,7 +62,7 @@ def test_train_compare_roll_back_and_unpin(visitor, local_service, api):
     local_service.train(path, "mlr", published=True)
     visitor.open(f"{path}/models")
     visitor.fill(kind="mlr, as published")
-    visitor.submit("Train")
+    visitor.press("Train")
     expect(visitor.page.get_by_role("row", name="v2 · mlr")).to_contain_text("Live")
 
     visitor.page.get_by_label("Select v1").check()
@@ -84,7 +84,7 @@ def test_train_compare_roll_back_and_unpin(visitor, local_service, api):
 def test_a_failed_training_says_what_to_measure(visitor, local_service):
     visitor.open(f"{local_service.declare({'vms': 'nodes'}, scaling_runs(nodes=[1]))}/models")
     visitor.fill(kind="mlr")
-    visitor.submit("Train")
+    visitor.press("Train")
     expect(visitor.page.locator("#trainings")).to_contain_text("Measure at least 2 more")
 
 
@@ -93,12 +93,12 @@ def test_a_flagged_run_is_excluded_and_restored(visitor, local_service, api, kin
     stuck = {"id": "stuck/1?", "config": {"vms": 14}, "runtime_s": 9000}
     path = local_service.declare({"vms": "nodes"}, [*scaling_runs(nodes=range(1, 14)), stuck, *scaling_runs([15, 16])])
     visitor.open(f"{path}/models/{local_service.train(path, kind)}")
-    visitor.submit("Exclude run stuck/1?")
+    visitor.press("Exclude run stuck/1?")
     assert [run["id"] for run in api(f"{path}/runs?excluded=true")["items"]] == ["stuck/1?"]
 
     visitor.open(f"{path}/models/{local_service.train(path, kind)}")
     expect(visitor.page.locator(".tiles")).to_contain_text("1 excluded")
-    visitor.submit("Restore run stuck/1?")
+    visitor.press("Restore run stuck/1?")
     assert api(f"{path}/runs?excluded=true")["items"] == []
 
 
@@ -107,7 +107,7 @@ def test_runs_page_back_and_one_is_excluded_from_the_list(visitor, local_service
     visitor.open(f"{local_service.declare({'vms': 'nodes'}, runs)}/runs")
     visitor.follow("Earlier runs")
     expect(visitor.page.locator(".id")).to_have_text([f"r{n}" for n in range(9, -1, -1)])
-    visitor.submit("Exclude run r3")
+    visitor.press("Exclude run r3")
     expect(visitor.button("Restore run r3")).to_be_visible()
     visitor.follow("Excluded")
     expect(visitor.page.locator(".id")).to_have_text(["r3"])

@@ -2,6 +2,8 @@ import json
 
 from playwright.sync_api import expect
 
+from runcast.api.examples import BODIES
+
 
 def test_the_reference_lists_every_route_and_no_page_and_tries_one(visitor, kmeans, api):
     visitor.open("/docs")
@@ -24,3 +26,29 @@ def test_the_reference_lists_every_route_and_no_page_and_tries_one(visitor, kmea
     expect(answer.locator(".response-col_status")).to_have_text("200")
     shown = json.loads(answer.locator("pre").first.inner_text())
     assert shown == api(f"{kmeans}/predict?vms=4&cpus=2&ram=8&input=5e8&_level=0.8")
+
+
+def test_the_example_run_is_accepted(newcomer):
+    newcomer.open("/docs")
+    operation = newcomer.page.locator("#operations-runs-post_runs")
+    operation.locator(".opblock-summary-control").click()
+    operation.get_by_role("button", name="Execute").click()
+    expect(operation.locator(".live-responses-table .response .response-col_status")).to_have_text("201")
+
+
+def test_every_route_that_takes_json_has_an_example_that_works(fresh_service):
+    client = fresh_service.client
+    operations = {
+        operation["operationId"]: (method, path, operation)
+        for path, methods in client.get("/openapi.json").json()["paths"].items()
+        for method, operation in methods.items()
+        if "application/json" in operation.get("requestBody", {}).get("content", {})
+    }
+    assert operations.keys() == BODIES.keys()
+    for name in BODIES:
+        method, path, operation = operations[name]
+        values = {each["name"]: each["example"] for each in operation.get("parameters", ()) if each["in"] == "path"}
+        body = operation["requestBody"]["content"]["application/json"]["example"]
+        wait = {"wait": 100} if name == "start_training" else {}
+        response = client.request(method, path.format(**values), json=body, params=wait)
+        assert response.is_success, (name, response.text)

@@ -1,3 +1,4 @@
+import re
 import threading
 from contextlib import closing
 from functools import partial
@@ -8,7 +9,9 @@ from playwright.sync_api import expect
 
 from runcast.services import auth
 from runcast.store.database import Database
+from tests.dashboard.visitor import Visitor
 from tests.support.local import LocalService
+from tests.support.proxy import https_proxy
 from tests.support.service import expect as answer
 from tests.support.service import scaling_runs
 
@@ -38,8 +41,8 @@ def test_one_sign_in_opens_the_link_the_actions_and_the_reference(visit, locked)
     sign_in(visitor, auth.create_key(db, "planner", "write"))
     assert visitor.page.url == f"{service.url}{path.removeprefix('/v1')}/runs?shown=all"
     assert visitor.page.evaluate("document.cookie") == ""
-    visitor.page.locator("button", has_text="Exclude").first.click()
-    expect(visitor.page.locator("button", has_text="Restore")).to_have_count(1)
+    visitor.press(re.compile("^Exclude run"))
+    expect(visitor.button(re.compile("^Restore run"))).to_have_count(1)
 
     visitor.follow("API")
     operation = visitor.page.locator("#operations-machines-put_machine")
@@ -60,9 +63,9 @@ def test_a_key_that_may_only_read_is_offered_no_action_and_ends_with_its_revocat
     visitor = visit(service)
     visitor.open("/")
     sign_in(visitor, auth.create_key(db, "viewer", "read"))
-    for page in ("/", "/import", path, f"{path}/runs", f"{path}/models"):
+    for page in ("/", "/import", "/imports", "/machines", f"{path}/settings", path, f"{path}/runs", f"{path}/models"):
         assert visitor.open(page).ok
-        expect(visitor.page.locator("button")).to_have_text(["Sign out"])
+        expect(visitor.page.locator("button:visible")).to_have_text(["Sign out"])
     auth.revoke_key(db, auth.list_keys(db)[-1].id)
     visitor.follow("Runs")
     expect(visitor.page.get_by_role("heading", name="Sign in")).to_be_visible()
@@ -85,3 +88,31 @@ def test_a_form_on_another_port_of_this_host_changes_nothing(visit, locked, wind
         other.shutdown()
         assert response.value.status == 403
     assert answer(service.client.get(f"{path}/trainings"))["items"] == []
+
+
+def test_signing_in_and_acting_behind_an_https_proxy(window, locked, tmp_path):
+    service, db, path = locked
+    with (
+        https_proxy(service.url, tmp_path, largest_body="10k") as url,
+        window.browser.new_context(ignore_https_errors=True) as browser,
+    ):
+        visitor = Visitor(browser.new_page(), service)
+        visitor.url = url
+        visitor.allow(413)
+        visitor.open(f"{path}/settings")
+        sign_in(visitor, auth.create_key(db, "remote", "write"))
+        (cookie,) = browser.cookies()
+        assert (cookie["secure"], cookie["httpOnly"], cookie["sameSite"]) == (True, True, "Lax")
+        visitor.fill(tags="remote")
+        visitor.press("Save")
+        assert visitor.api(path)["tags"] == ["remote"]
+        expect(visitor.button("Delete")).to_have_count(0)
+
+        visitor.open("/import")
+        visitor.choose({"large.csv": "vms,runtime_s\n" + "1,90\n" * 3000})
+        expect(visitor.alert).to_contain_text("A proxy in front of Runcast answered 413")
+        visitor.choose({"proxied.csv": "vms,runtime_s\n1,90\n"})
+        visitor.press("Import 1 run")
+        visitor.follow("Open proxied")
+        visitor.submit("Sign out")
+        assert (visitor.page.url, browser.cookies(), visitor.faults) == (f"{url}/sign-in", [], [])

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from tests.support.service import expect as answer
+
 PHONE = {"width": 360, "height": 740}
 
 
 class Visitor:
-    def __init__(self, page, url):
-        self.page, self.url = page, url
+    def __init__(self, page, service):
+        self.page, self.service, self.url = page, service, service.url
         self.faults = []
         # Chromium logs every 4xx as an error, those that a test asks for too.
         self._refusals = set()
@@ -28,13 +30,40 @@ class Visitor:
         self.page.wait_for_load_state()
         expect(self.page.locator("[aria-busy], .chart:not(.drawn)")).to_have_count(0)
 
+    def api(self, path):
+        return answer(self.service.client.get(path))
+
+    @property
+    def alert(self):
+        return self.page.get_by_role("alert")
+
+    def field(self, name):
+        return self.page.locator(f"[name={name}]")
+
+    def choose(self, files):
+        """Takes the text of each file by its name."""
+        chosen = [{"name": name, "mimeType": "text/csv", "buffer": text.encode()} for name, text in files.items()]
+        self.page.locator("[type=file]").set_input_files(chosen)
+
+    @contextmanager
+    def losing_answers(self):
+        self._refusals.add("net::ERR_FAILED")
+        self.page.route(lambda url: "/static/" not in url, lambda route: route.abort())
+        yield
+        self.page.unroute_all(behavior="ignoreErrors")
+
+    def press(self, name):
+        """A button that renews the page in place."""
+        self.button(name).first.click()
+        self.settle()
+
     def allow(self, status):
         self._refusals.add(f"the server responded with a status of {status}")
 
     def fill(self, **fields):
         """As a person does, leaving each field before the next."""
         for name, text in fields.items():
-            field = self.page.locator(f"[name={name}]")
+            field = self.field(name)
             if field.evaluate("field => field.tagName") == "SELECT":
                 field.select_option(str(text))
             else:
@@ -80,5 +109,5 @@ class Visitor:
             self.faults.append(f"{self.page.url}: {message.text}")
 
     def _on_request(self, request):
-        if not request.url.startswith((f"{self.url}/", "data:")):
+        if not request.url.startswith((f"{self.url}/", "data:", "about:")):
             self.faults.append(f"requested {request.url}")

@@ -37,7 +37,7 @@ async function fetchPage(regions, address, options = {}) {
   if (!hasMoved && regions.every((region) => page.getElementById(region.id))) return page;
   const refusal = !response.ok && page.querySelector("main [role=alert]");
   if (refusal) throw new Failure(...refusal.childNodes);
-  if (!response.ok) throw new Failure(`${NO_ANSWER} A proxy answered ${response.status} instead.`);
+  if (!response.ok) throw new Failure(`${NO_ANSWER} A proxy in front of Runcast answered ${response.status}.`);
   // The sign-in has ended, or the page has become another.
   if (new URL(response.url).pathname === "/sign-in") location.reload();
   else location.assign(response.url);
