@@ -7,6 +7,7 @@ PATH_VALUES = {"workloads": "my-job", "runs": "run-1", "machines": "m5.xlarge", 
 
 _CONFIG = {"nodes": 4, "input_gb": 100}
 _PROFILE = {"slots": 16, "stages": [{"name": "map", "tasks": 900, "mean_s": 30, "max_s": 45}]}
+_JOB = {"user": "u1", "name": "align", "cores": 16, "requested_s": 14400, "requested_memory_gb": 32}
 _SPACE = {"nodes": {"min": 2, "max": 16, "step": 2}, "input_gb": 100}
 
 BODIES: dict[str, Any] = {
@@ -24,4 +25,7 @@ BODIES: dict[str, Any] = {
     "simulate": {"profile": _PROFILE, "slots": 32},
     "put_machine": {"cores": 4, "memory_gb": 16, "price_per_hour": 0.192},
     "update_machine": {"price_per_hour": 0.2},
+    "put_site": {},
+    "post_jobs": {"id": "4711", "status": "succeeded", **_JOB, "runtime_s": 3600, "peak_memory_gb": 9.5},
+    "estimate_many": {"jobs": [_JOB]},
 }

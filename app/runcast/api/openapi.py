@@ -58,7 +58,7 @@ def _complete(document: dict[str, Any]) -> dict[str, Any]:
 
 def _add_examples(path: str, operation: dict[str, Any]) -> None:
     """Without one, the reference makes up a request from the schema, and that is refused."""
-    if body := BODIES.get(operation["operationId"]):
+    if (body := BODIES.get(operation["operationId"])) is not None:
         operation["requestBody"]["content"]["application/json"]["example"] = body
     values = {name: PATH_VALUES.get(before) for before, name in re.findall(r"(\w+)/\{(\w+)", path)}
     for parameter in operation.get("parameters", ()):

@@ -51,7 +51,8 @@ def read_message(message: str) -> Iterator[str | NamedOption | NamedRoute]:
 def for_command(message: str) -> str:
     def word(part: str | NamedOption | NamedRoute) -> str:
         if isinstance(part, NamedOption):
-            return (part.option.flag + part.value).rstrip(" =")
+            is_switch = part.option.is_box and part.value == "true"
+            return (part.option.flag + ("" if is_switch else part.value)).rstrip(" =")
         return part if isinstance(part, str) else f"`{part.route.command.format(part.subject)}`"
 
     return "".join(map(word, read_message(message)))

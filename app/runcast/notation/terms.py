@@ -52,7 +52,7 @@ OPTIONS = dict(
         _option("keep", "Keep a Spark setting", keyword="keep=[{}]"),
         _option("replace", "Replace the earlier import", is_box=True),
         _option("confirm", "The units are right", is_box=True),
-        _option("units", "Unit of the input's size", flag="--unit "),
+        _option("units", "Unit of the input's size", flag="--size-unit "),
         _option("region", "Region"),
         _option("market", "Market"),
         _option("_unseen", "Allow values never measured", is_box=True),
@@ -83,7 +83,7 @@ _SETTINGS = Route("runcast workload {}", "the workload's settings", f"{_PAGE}/se
 ROUTES = {
     "GET /v1/workloads": Route("runcast workloads", "the list of workloads", "/", "workloads()"),
     f"PUT {_WORKLOAD}": _SETTINGS,
-    f"PATCH {_WORKLOAD}": _SETTINGS,
+    f"PATCH {_WORKLOAD}": _SETTINGS._replace(call="change_workload({}, ...)"),
     f"GET {_WORKLOAD}/runs": Route("runcast export {}", "the Runs page", f"{_PAGE}/runs", "runs({})"),
     f"GET {_WORKLOAD}/models": Route("runcast models {}", "the Models page", f"{_PAGE}/models", "models({})"),
     f"POST {_WORKLOAD}/trainings": Route("runcast train {}", "the Models page", f"{_PAGE}/models", "train({})"),
@@ -91,11 +91,11 @@ ROUTES = {
     f"POST {_WORKLOAD}/imports": Route(
         "runcast import", "the import page", "/import?workload={}", "import_runs({}, ...)"
     ),
-    "POST /v1/imports": Route("runcast import", "the import page", "/import", "import_groups(...)"),
+    "POST /v1/imports": Route("runcast import", "the import page", "/import", "import_by_job(...)"),
     "GET /v1/imports": Route("runcast imports", "the list of imports", "/imports", "imports()"),
     "DELETE /v1/imports/{}": Route("runcast undo {}", "the list of imports", "/imports", "undo_import({})"),
-    "GET /v1/machines": Route("runcast machines list", "the Prices page", "/machines"),
-    "POST /v1/machines": Route("runcast machines import", "the Prices page", "/machines"),
+    "GET /v1/machines": Route("runcast machines list", "the Prices page", "/machines", "machines()"),
+    "POST /v1/machines": Route("runcast machines import", "the Prices page", "/machines", "import_machines(...)"),
     "PUT /v1/machines/{}": _SET_MACHINE,
     "PATCH /v1/machines/{}": _SET_MACHINE,
     "GET /v1/sites": Route("runcast sites list", "the list of sites", "/sites", "sites()"),
