@@ -24,10 +24,10 @@ class CacheReads:
         self._computed: dict[int, NDArray[np.float64] | None] = {}
 
     def stage_ended(self, stage: tuple[int, int], lineage: list[DataSet]) -> None:
-        partitions, sizes = np.array(self.pending.pop(stage, ())).reshape(-1, 2).T
-        persisted = [each for each in lineage if _is_persisted(each)]
-        if not (persisted and len(partitions)) or any("Parent IDs" not in each for each in lineage):
+        tasks, persisted = self.pending.pop(stage, ()), list(filter(_is_persisted, lineage))
+        if not (persisted and tasks) or any("Parent IDs" not in each for each in lineage):
             return
+        partitions, sizes = np.array(tasks).reshape(-1, 2).T
         count = max(lineage, key=lambda each: each["RDD ID"]).get("Number of Partitions")
         # A union or a coalesce renumbers partitions, and then a data set counts as computed all at once.
         aligned = {each["RDD ID"] for each in persisted if each.get("Number of Partitions") == count}

@@ -17,7 +17,8 @@ _MAX_ODD_LINES = 1000
 _EVENT = re.compile(rb'[\s\xef\xbb\xbf]{0,8}\{\s?"Event": ?"([^"]{1,200})"')
 # In place of an event's name, for what cannot be read.
 CUT, DAMAGED = b"cut short", b"damaged"
-_TASK_END = b"SparkListenerTaskEnd"
+_TASK_END, _JOB_START = b"SparkListenerTaskEnd", b"SparkListenerJobStart"
+_TASK_START_LINE, _TASK_END_LINE = b'{"Event":"SparkListenerTaskStart"', b'{"Event":"SparkListenerTaskEnd"'
 _INPUT_BYTES = re.compile(rb'"Input Metrics":\{[^{}]*?"Bytes Read":(\d+)')
 
 
@@ -29,7 +30,12 @@ def read_events(stream: io.BufferedReader, wanted: Container[bytes]) -> Iterator
     odd_lines = 0
     try:
         while line := stream.readline(MAX_EVENT_BYTES):
-            if not (start := _EVENT.match(line)):
+            # Nearly every line is one of these two.
+            if line.startswith(_TASK_START_LINE) and len(line) < MAX_EVENT_BYTES:
+                continue
+            if line.startswith(_TASK_END_LINE) and len(line) < MAX_EVENT_BYTES:
+                yield (_TASK_END, event) if (event := _parse_task_end(line)) else _unreadable(line)
+            elif not (start := _EVENT.match(line)):
                 odd_lines += 1
                 if odd_lines > _MAX_ODD_LINES or len(line) == MAX_EVENT_BYTES:
                     yield DAMAGED, {}
@@ -43,7 +49,7 @@ def read_events(stream: io.BufferedReader, wanted: Container[bytes]) -> Iterator
             elif len(line) == MAX_EVENT_BYTES:
                 _skip_long_event(stream, line, is_wanted=start[1] in wanted)
             elif (name := start[1]) in wanted:
-                event = _parse_task_end(line) if name == _TASK_END else _parse(line)
+                event = _parse_job_start(line) if name == _JOB_START else _parse(line)
                 yield (name, event) if event else _unreadable(line)
     except CutShort:
         yield CUT, {}
@@ -65,6 +71,12 @@ def _parse(line: bytes) -> Any:
         return orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError:
         return None
+
+
+def _parse_job_start(line: bytes) -> Any:
+    """Most of this event describes stages, which the log does again as they end."""
+    first, last = line.find(b'"Stage Infos":['), line.rfind(b'"Stage IDs":[')
+    return (0 < first < last and _parse(line[:first] + line[last:])) or _parse(line)
 
 
 def _parse_task_end(line: bytes) -> Any:
