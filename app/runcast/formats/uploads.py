@@ -33,7 +33,7 @@ _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticErro
 def read_upload(path: Path, options: ImportOptions, remarks: Remarks) -> list[Source]:
     upload = _Upload(options, remarks)
     upload.add(replace(File.at(path), options=options), nesting=0)
-    logs = [JobSource(jobs, LOG_FORMATS[name].facts, remarks) for name, jobs in upload.jobs.items()]
+    logs = [JobSource(jobs, LOG_FORMATS[name].facts, remarks, options) for name, jobs in upload.jobs.items()]
     return [source for source in (*upload.tables, *logs) if len(source)]
 
 
