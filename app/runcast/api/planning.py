@@ -63,10 +63,11 @@ class FlatQuery(Input):
         self, context: Context, name: str, choices: Mapping[str, str]
     ) -> tuple[dict[str, Any], list[str]]:
         """Also gives the model's dimensions, which head the columns even where there is no row."""
-        roles = (await context.model(name, self.version, self.kind)).predictor.domain.dimensions.roles
+        dimensions = (await context.model(name, self.version, self.kind)).predictor.domain.dimensions
         fields = self.model_dump(exclude={"format"})
         prices = {field: fields.pop(field) for field in Prices.model_fields}
-        return {**fields, "prices": prices, "space": parse_space(choices, roles)}, list(roles)
+        space = parse_space(choices, dimensions.roles, dimensions.units)
+        return {**fields, "prices": prices, "space": space}, list(dimensions.roles)
 
 
 class Row(BaseModel):
@@ -84,7 +85,8 @@ class Row(BaseModel):
     cost: float | None
     cost_unit: CostUnit
     extrapolated: str = Field(description="What lies outside the measured range, separated by spaces.")
-    risks: str = Field(description="`failed_before`, `low_memory`, both or neither.")
+    risks: str = Field(description="Any of `failed_before`, `low_memory`, `cache_overflow` and `more_spill`.")
+    extrapolation_factor: float = Field(description="How many times past the measured range: 1 inside.")
 
 
 async def search(context: Context, service: Callable[..., T], name: str, question: ModelSearch) -> T:
@@ -141,6 +143,7 @@ class RecommendQuery(FlatQuery):
     confidence: Probability = DEFAULT_CONFIDENCE
     budget: Amount | None = None
     include_failed: bool = False
+    include_risky: bool = False
     limit: Annotated[int, Field(ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT
     frontier: bool = Field(False, description="Answers the cost-runtime frontier in place of the options.")
 
@@ -168,6 +171,7 @@ async def recommend_rows(context: Reader, name: str, request: Request) -> Respon
     shown = answer.frontier if query.frontier else answer.options
     response = flat_response(flat_body(shown, answer.cost_unit, dimensions, query.format), f"{name}-recommend")
     response.headers["Runcast-Left-Out-Failed"] = str(answer.left_out.failed)
+    response.headers["Runcast-Left-Out-Risky"] = str(answer.left_out.risky)
     return response
 
 

@@ -50,8 +50,8 @@ def numbers(items: Iterable[str] | None) -> dict[str, float] | None:
 def read_space(client: Client, workload: str, choices: Iterable[str] | None) -> tuple[dict[str, Any], list[str]]:
     """The API's `space`, and the workload's dimensions."""
     typed = assignments(choices)
-    roles = client.workload(workload).dimensions
-    return parse_space(typed, roles), list(roles)
+    found = client.workload(workload)
+    return parse_space(typed, found.dimensions, found.get("units")), list(found.dimensions)
 
 
 def show_csv(rows: Iterable[Iterable[object]]) -> None:
@@ -84,12 +84,12 @@ def cost_cell(cost: float | None, unit: str) -> dict[str, str]:
 
 
 def _outcome(option: Mapping[str, Any], cost_unit: str) -> dict[str, str]:
-    chance = option["deadline_probability"]
+    chance, how_far = option["deadline_probability"], option.get("extrapolation_factor", 1)
     return {
         "runtime": format_duration(option["runtime_s"]),
         "one run takes": format_interval(option["prediction_interval"]),
         "in time": "" if chance is None else phrases.percent(chance),
         **cost_cell(option["cost"], cost_unit),
-        "extrapolated": ", ".join(option["extrapolated"]),
+        "extrapolated": ", ".join(option["extrapolated"]) + f" ({how_far:.3g}x)" * (how_far >= 1.05),
         "risks": ", ".join(option["risks"]).replace("_", " "),
     }

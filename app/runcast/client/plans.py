@@ -19,6 +19,7 @@ class Option(Forecast):
     config: dict[str, Value]
     cost: float | None
     risks: list[str]
+    extrapolation_factor: float
 
 
 class Recommendation(Answer):
@@ -29,6 +30,7 @@ class Recommendation(Answer):
     cost_unit: str
     model: ModelUsed
     level: float
+    assumed: dict[str, Value]
     searched: int
     notes: list[str]
 
@@ -39,6 +41,7 @@ class Curve(Answer):
     cost_unit: str
     model: ModelUsed
     level: float
+    assumed: dict[str, Value]
     notes: list[str]
 
 

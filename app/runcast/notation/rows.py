@@ -5,7 +5,7 @@ from typing import Any
 
 COLUMNS = (
     *("runtime_s", "confidence_low_s", "confidence_high_s", "prediction_low_s", "prediction_high_s", "time_limit_s"),
-    *("deadline_probability", "cost", "cost_unit", "extrapolated", "risks"),
+    *("deadline_probability", "cost", "cost_unit", "extrapolated", "risks", "extrapolation_factor"),
 )
 
 
@@ -15,6 +15,6 @@ def flat_row(option: Mapping[str, Any], cost_unit: str | None) -> dict[str, Any]
     cells = (
         *(option["runtime_s"], typical["low_s"], typical["high_s"], single["low_s"], single["high_s"]),
         *(option["time_limit_s"], option.get("deadline_probability"), option.get("cost"), cost_unit),
-        *(" ".join(option["extrapolated"]), " ".join(option.get("risks", ()))),
+        *(" ".join(option["extrapolated"]), " ".join(option.get("risks", ())), option.get("extrapolation_factor")),
     )
     return {**option["config"], **dict(zip(COLUMNS, cells, strict=True))}

@@ -3,21 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from runcast.modeling.traces.footprint import MemoryRisk
+
 CostUnit = Literal["price", "core_hours", "node_hours"]
-Risk = Literal["failed_before", "low_memory"]
+Risk = Literal["failed_before", "low_memory"] | MemoryRisk
 PlainConfig = dict[str, int | float | str]
+# `version` and `kind`, and `uncalibrated` or `widened` where true.
+ModelUsed = dict[str, int | str]
 
 
 @dataclass(frozen=True)
 class Span:
     low_s: float
     high_s: float
-
-
-@dataclass(frozen=True)
-class ModelUsed:
-    version: int
-    kind: str
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class Option:
     deadline_probability: float | None
     cost: float | None
     extrapolated: list[str]
+    # How many times past the measured range it lies: 1 inside.
+    extrapolation_factor: float
     risks: list[Risk]
 
 
@@ -41,6 +41,7 @@ class Omitted:
 
     failed: int
     unanswered: int
+    risky: int = 0
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Recommendation:
     cost_unit: CostUnit
     model: ModelUsed
     level: float
+    assumed: PlainConfig
     options: list[Option]
     # Cheapest first: the configurations that no other beats on both cost and runtime, deadline and budget aside.
     frontier: list[Option]
@@ -65,6 +67,7 @@ class Curve:
     cost_unit: CostUnit
     model: ModelUsed
     level: float
+    assumed: PlainConfig
     points: list[Option]
     notes: list[str]
 

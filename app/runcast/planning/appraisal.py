@@ -27,30 +27,33 @@ class Appraiser:
         if not len(numbers):
             return []
         points, deadline_s = self._scope.space.points(numbers), self._question.deadline_s
-        forecast = self.forecast(points)
+        forecast, translated = self.forecast(points), self._translate(points)
         bounds = forecast.bounds(self._question.level)
         columns = zip(
             self._scope.space.configs(points),
             np.column_stack(bounds).tolist(),
             [None] * len(points) if deadline_s is None else forecast.probability_within(deadline_s).tolist(),
             self._scope.tariff.cost(points, bounds.runtime_s).tolist(),
-            self._predictor.domain.extrapolated(self._translate(points)),
+            self._predictor.domain.extrapolated(translated),
+            self._predictor.domain.extrapolation_factor(translated).round(3).tolist(),
             self._risks(points),
             bounds.answered.tolist(),
             strict=True,
         )
         return [
-            Option(plain_config(config), s[0], Span(*s[1:3]), Span(*s[3:5]), s[5], chance, known(cost), outside, risks)
-            for config, s, chance, cost, outside, risks, has_answer in columns
+            Option(plain_config(config), s[0], Span(*s[1:3]), Span(*s[3:5]), s[5], chance, known(cost), *marks)
+            for config, s, chance, cost, *marks, has_answer in columns
             if has_answer
         ]
 
+    def memory_risks(self, points: Points) -> dict[Risk, Mask]:
+        flags: dict[Risk, Mask] = {"low_memory": self._scope.record.low_memory(points)}
+        if footprint := self._predictor.footprint:
+            flags.update(footprint.flags(points).items())
+        return flags
+
     def _risks(self, points: Points) -> list[list[Risk]]:
-        record = self._scope.record
-        flags: dict[Risk, Mask] = {
-            "failed_before": record.only_failed(points),
-            "low_memory": record.low_memory(points),
-        }
+        flags: dict[Risk, Mask] = {"failed_before": self._scope.record.only_failed(points), **self.memory_risks(points)}
         return [[risk for risk, flagged in flags.items() if flagged[at]] for at in range(len(points))]
 
 

@@ -21,6 +21,8 @@ Axis = list[str] | Floats
 
 CURVE_POINTS = 64
 _SIZE_REACH = 10
+# With a profile, a search goes this many times below and above the measured clusters.
+_FEWER, _MORE, _MOST_SEARCHED = 64, 8, 512
 
 
 def read_axis(dimensions: Dimensions, name: str, given: Any) -> Axis:
@@ -57,6 +59,14 @@ def between(measured: Sequence[float]) -> Floats:
     values = values.round() if _all_whole(measured) else values
     filling = np.clip([float(f"{value:.3g}") for value in values], low, high)
     return np.union1d(filling, measured if len(measured) <= CURVE_POINTS else [low, high])
+
+
+def counts_around(measured: Sequence[float], most: int = _MOST_SEARCHED) -> Floats:
+    """Whole numbers, well beyond the measured ones: all of them, or about `most` if they are more."""
+    low, high = max(math.floor(min(measured) / _FEWER), 1), min(math.ceil(max(measured)) * _MORE, LARGEST)
+    if high - low < most:
+        return np.arange(low, high + 1, dtype=np.float64)
+    return np.union1d(np.geomspace(low, high, most).round(), np.ceil(measured[: most // 2]))
 
 
 def sizes_around(measured: Sequence[float]) -> Floats:

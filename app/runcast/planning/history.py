@@ -1,6 +1,5 @@
 """What has been tried, and what that says against a configuration."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,13 +12,6 @@ from runcast.modeling.dimensions import Config
 from runcast.modeling.domain import Catalogue, Domain
 from runcast.modeling.points import Points
 
-# As the JVM, Slurm, YARN, Kubernetes, Python and C put it.
-_OUT_OF_MEMORY = re.compile(
-    r"out.?of.?memory|(?<![a-z])oom(?![a-z])|oomkill|memory.?error|memory.limit|bad_alloc|cannot allocate memory"
-    r"|gc overhead limit|java heap space",
-    re.IGNORECASE,
-)
-
 
 @dataclass(slots=True)
 class Tried:
@@ -28,10 +20,6 @@ class Tried:
     config: Config
     succeeded: bool = False
     ran_out_of_memory: bool = False
-
-
-def names_lack_of_memory(failure_reason: str | None) -> bool:
-    return _OUT_OF_MEMORY.search(failure_reason or "") is not None
 
 
 class Record:

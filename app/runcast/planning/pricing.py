@@ -26,7 +26,10 @@ class Tariff:
         self._has_unit_prices = (prices.node_hour, prices.core_hour, prices.gb_hour) != (None, None, None)
         self.unit: CostUnit = "price"
         self.gap: str | None = None
+        # The types for which the catalogue's price takes the place of unit prices that were given.
+        self.overruled: str | None = None
         if self._has_unit_prices:
+            self.overruled = _some([label for label in types if label in listed]) or None
             self._check_memory_is_known()
             self._note_gap(self._lacking("cores", unlisted) if prices.core_hour else [], "cores")
             self._note_gap(self._lacking("memory", unlisted) if prices.gb_hour else [], "memory_gb")
@@ -75,8 +78,11 @@ class Tariff:
 
     def _note_gap(self, types: Sequence[str], field: str, alternative: str = "") -> None:
         if types:
-            shown = ", ".join(map(quote, types[:5])) + (", ..." if len(types) > 5 else "")
             self.gap = (
-                f"The catalogue has no {field} for {shown}, so the cost there is unknown. "
-                f"Add it with PUT /v1/machines/NAME{alternative}, or leave the type out."
+                f"The catalogue has no {field} for {_some(types)}, so the cost there is unknown. "
+                f"Add it with `PUT /v1/machines/NAME`{alternative}, or leave the type out."
             )
+
+
+def _some(types: Sequence[str]) -> str:
+    return ", ".join(map(quote, types[:5])) + (", ..." if len(types) > 5 else "")

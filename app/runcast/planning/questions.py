@@ -69,6 +69,7 @@ class Question(ModelSearch):
     budget: Amount | None = Field(None, description="The most that one run may cost.")
     weights: dict[str, Amount] | None = Field(None, min_length=1, description="For the objective `resources`.")
     include_failed: StrictBool = Field(False, description="Keeps configurations that have only failed.")
+    include_risky: StrictBool = Field(False, description="Keeps configurations with a known memory risk.")
     limit: Annotated[int, Field(strict=True, ge=1, le=MAX_LIMIT)] = DEFAULT_LIMIT
 
     @model_validator(mode="after")

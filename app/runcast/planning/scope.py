@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from runcast.common.errors import Invalid
-from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.dimensions import Config, Dimensions, plain_config
 from runcast.modeling.domain import Catalogue
+from runcast.planning.answers import PlainConfig
 from runcast.planning.axes import Axis, read_axis
 from runcast.planning.history import Record, Tried
 from runcast.planning.pricing import Tariff
@@ -29,6 +30,15 @@ class PlanningInputs:
     history: Sequence[Tried] = ()
     machines: Catalogue = field(default_factory=dict)
     prices_per_hour: Mapping[str, float] = field(default_factory=dict)
+    # The latest run's values, for a dimension that has neither choices nor a default.
+    latest: Config = field(default_factory=dict)
+    # Whether the model has a job profile.
+    is_profiled: bool = False
+
+    @property
+    def replayed_dimension(self) -> str | None:
+        """The one along which a profile speaks for sizes that were never run."""
+        return (self.dimensions.named("nodes") or self.dimensions.named("cores")) if self.is_profiled else None
 
 
 @dataclass(frozen=True)
@@ -36,20 +46,29 @@ class Scope:
     space: Space
     tariff: Tariff
     record: Record
+    # The dimensions that were not given and take one value.
+    assumed: PlainConfig = field(default_factory=dict)
 
     @classmethod
     def of(
         cls, inputs: PlanningInputs, search: Search, fillers: Mapping[str, Filler], last: str | None = None
     ) -> "Scope":
-        """A dimension left out of the space takes its filler's values, or else its default. `last` varies fastest."""
+        """A dimension left out of the space takes its filler's values, its default or the latest run's.
+
+        `last` varies fastest.
+        """
         if search.candidates is not None:
-            space = Space.listing(inputs.dimensions, inputs.machines, search.candidates)
+            usual = {**inputs.latest, **inputs.dimensions.defaults}
+            space = Space.listing(inputs.dimensions, inputs.machines, [usual | each for each in search.candidates])
+            assumed = {name: usual[name] for name in usual if any(name not in each for each in search.candidates)}
         else:
             axes = _axes(inputs, search.space or {}, fillers)
             ordered = {name: axes[name] for name in sorted(axes, key=lambda name: name == last)}
             space = Space.grid(inputs.dimensions, inputs.machines, ordered)
+            (first,) = space.configs(space.points(np.array([0])))
+            assumed = {name: first[name] for name in axes if name not in (search.space or {}) and len(axes[name]) == 1}
         tariff = Tariff(space.domain, inputs.prices_per_hour, search.prices)
-        return cls(space, tariff, Record(space.domain, inputs.machines, inputs.history))
+        return cls(space, tariff, Record(space.domain, inputs.machines, inputs.history), plain_config(assumed))
 
 
 def as_measured(values: Sequence[Any]) -> Axis:
@@ -69,6 +88,6 @@ def _axes(inputs: PlanningInputs, given: Mapping[str, Any], fillers: Mapping[str
 def _fill(inputs: PlanningInputs, name: str, filler: Filler | None) -> Axis:
     if filler and (measured := {each.config[name] for each in inputs.history if each.succeeded}):
         return filler(sorted(measured))
-    if name not in inputs.dimensions.defaults:
+    if (value := inputs.dimensions.defaults.get(name, inputs.latest.get(name))) is None:
         raise Invalid(f"No value for the dimension {name!r}. Give one or several, or set a default on the workload.")
-    return read_axis(inputs.dimensions, name, inputs.dimensions.defaults[name])
+    return read_axis(inputs.dimensions, name, value)

@@ -27,6 +27,7 @@ def recommend(
         list[str] | None, typer.Option(metavar="DIMENSION=NUMBER", help="For --objective resources. Repeatable.")
     ] = None,
     include_failed: IncludeFailed = False,
+    include_risky: Annotated[bool, typer.Option("--include-risky", help="Keep those with a memory risk.")] = False,
     limit: Annotated[int, typer.Option(help="How many options to show.")] = 5,
     frontier: Annotated[bool, typer.Option("--frontier", help="Show the cost-runtime frontier instead.")] = False,
     level: Level = None,
@@ -52,6 +53,7 @@ def recommend(
             _prices=searching.numbers(price),
             _weights=searching.numbers(weight),
             _include_failed=include_failed,
+            _include_risky=include_risky or None,
             _limit=limit,
             _level=level,
             _version=version,
@@ -68,7 +70,7 @@ def recommend(
         output.note(f"runcast: {' '.join(answer['notes'])}")
         raise typer.Exit(NOTHING_QUALIFIES)
     for note in answer["notes"]:
-        (output.note if as_json or as_csv else output.say)(note)
+        (output.note if as_json or as_csv else output.advise)(note)
 
 
 def _show_recommendation(answer: Mapping[str, Any], frontier: bool) -> None:

@@ -13,7 +13,7 @@ import orjson
 from runcast.common.arrays import Floats
 from runcast.modeling.dataset import Dataset, Profiled
 from runcast.modeling.traces.curve import SHORTEST_S, TraceCurve
-from runcast.modeling.traces.footprint import Footprint
+from runcast.modeling.traces.footprint import Footprint, cache_fill
 from runcast.modeling.traces.prior import TracePrior
 from runcast.simulation.profile import Profile
 from runcast.simulation.replay import Effects
@@ -36,9 +36,11 @@ class Doubts:
     # The predicted change in log runtime: from a Spark log, and from any other profile.
     change: float = 0.3
     change_unobserved: float = 0.45
-    # The change in log cores, down and up, where the replay predicts none.
-    fewer: float = 0.015
+    # The change in log cores, even where the replay predicts none; and upwards only, on larger clusters.
+    drift: float = 0.02
     more: float = 0.07
+    # Not in proportion: the most that a runtime at the critical path may be too long by.
+    at_path: float = 0.05
 
 
 @dataclass(frozen=True)
@@ -72,13 +74,17 @@ def trace_prior(dataset: Dataset, effects: Effects = Effects(), doubts: Doubts =
     driver, work, path, excess = (_nearness(grid, places)[:, None] * each[:, 1:]).sum(axis=0)
     observed = all("executors" in trace.profile or "observed" in trace.profile["stages"][0] for trace in traces)
     change = math.hypot(doubts.change if observed else doubts.change_unobserved, min(curves[0].mismatch, 1) / 2)
-    drift = np.where(grid[1:] > 0, doubts.more, doubts.fewer) * np.diff(grid)
+    drift = doubts.drift * np.diff(grid)
     disagreement = np.sqrt((nearness * (slopes - slope) ** 2).sum(axis=0)) / math.sqrt(len(traces))
     doubt = _summed(np.sqrt((change * slope) ** 2 + drift**2 + disagreement**2), grid)
     edges = np.interp(_DOUBLINGS * math.log(2), grid, doubt)
     ramps = np.clip(doubt, edges[:-1, None], edges[1:, None]) - np.clip(0, edges[:-1, None], edges[1:, None])
     outside = np.maximum(places.min() - grid, grid - places.max()).clip(0)
-    above = doubts.effects * np.maximum(excess, 0) * np.minimum(outside / 0.05, 1)
+    above = np.hypot(doubts.effects * np.maximum(excess, 0) * np.minimum(outside / 0.05, 1), doubts.more * outside * (grid > 0))
+    # Near the critical path there is little room below, so the rest of the doubt lies above.
+    spread, room = np.sqrt((ramps**2).sum(axis=0)), doubts.at_path + np.maximum(-np.log(path), 0) / 2
+    ramps *= np.minimum(room / np.maximum(spread, 1e-9), 1)
+    above = np.sqrt(above**2 + np.maximum(spread**2 - room**2, 0) * (outside > 0))
     table = np.column_stack((log_runtimes, driver, work, path, above, *ramps, np.zeros(len(grid))))
     return TracePrior(_footprint(dataset, traces), grid, table.round(6), growth)
 
@@ -167,7 +173,7 @@ def _count_growth(traces: Sequence[_Trace], log_sizes: Floats) -> float:
 def _footprint(dataset: Dataset, traces: Sequence[_Trace]) -> Footprint:
     newest = traces[0].resources
     nodes, _, memory, size = np.array([trace.resources / newest for trace in traces]).T
-    fills = np.array([_cache_fill(trace.profile) for trace in traces]) * nodes * memory / size
+    fills = np.array([cache_fill(_without_stages(trace.profile)) for trace in traces]) * nodes * memory / size
     run = np.vstack((dataset.points.resources, newest)) / newest
     return Footprint(
         tuple(newest.tolist()),
@@ -178,9 +184,6 @@ def _footprint(dataset: Dataset, traces: Sequence[_Trace]) -> Footprint:
     )
 
 
-def _cache_fill(profile: Mapping[str, Any]) -> float:
-    executors = profile.get("executors") or {}
-    if not executors.get("storage_bytes"):
-        return 0.0
-    count = profile["slots"] / executors["slots_each"] if executors.get("dynamic") else len(executors["starts_s"])
-    return float(profile.get("cached_bytes", 0) / (count * executors["storage_bytes"]))
+def _without_stages(profile: Mapping[str, Any]) -> Profile:
+    """Spares checking every task again."""
+    return Profile.model_validate({**profile, "stages": [{"name": "all", "tasks": 1, "mean_s": 0}]})

@@ -8,6 +8,7 @@ import numpy as np
 
 from runcast.common.arrays import Floats, Mask
 from runcast.modeling.points import Points
+from runcast.simulation.profile import Profile
 
 MemoryRisk = Literal["cache_overflow", "more_spill"]
 
@@ -64,3 +65,11 @@ class Footprint:
     def risks(self, points: Points) -> list[list[MemoryRisk]]:
         flags = {risk: flagged.tolist() for risk, flagged in self.flags(points).items()} if self.can_be_at_risk else {}
         return [[risk for risk, flagged in flags.items() if flagged[at]] for at in range(len(points))]
+
+
+def cache_fill(profile: Profile) -> float:
+    """Its cached data over its executors' memory for cache and tasks; 0 if either is unknown."""
+    if not (executors := profile.executors) or not executors.storage_bytes or not profile.cached_bytes:
+        return 0.0
+    count = profile.slots / executors.slots_each if executors.dynamic else len(executors.starts_s)
+    return profile.cached_bytes / (count * executors.storage_bytes)

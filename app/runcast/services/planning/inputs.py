@@ -12,9 +12,10 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from runcast.common.errors import Invalid
+from runcast.common.failures import counts_against_cluster, names_lack_of_memory
 from runcast.modeling.dimensions import Dimensions, Value
 from runcast.planning.axes import CURVE_POINTS
-from runcast.planning.history import Tried, names_lack_of_memory
+from runcast.planning.history import Tried
 from runcast.planning.scope import PlanningInputs
 from runcast.services.machines import MachineInfo, sizes
 from runcast.store.runs import CONFIG_TEXT
@@ -68,6 +69,8 @@ def _clusters(session: Session, workload: Workload, dimensions: Dimensions) -> d
 
     query = sa.select(CONFIG_TEXT, Run.status, Run.failure_reason).where(Run.workload_id == workload.id, ~Run.excluded)
     for text, status, reason in session.connection().execute(query.distinct()):
+        if status != "succeeded" and not counts_against_cluster(status, reason):
+            continue
         config = defaults | orjson.loads(text)
         try:
             size = dimensions.value(size_name, config.get(size_name)) if size_name else 1.0

@@ -1,11 +1,13 @@
 """Recommendations and curves from a served model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
+from runcast.modeling.predictor import Predictor
 from runcast.planning import curves, recommending, suggesting
 from runcast.planning.answers import Curve, Recommendation, Suggestions
 from runcast.planning.questions import CurveQuestion, Question, SuggestQuestion
-from runcast.planning.scope import PlanningInputs, Scope
+from runcast.planning.scope import RESOURCES, PlanningInputs, Scope
 from runcast.services.machines import MachineInfo, all_machines
 from runcast.services.planning.inputs import load_inputs
 from runcast.services.serving.model_cache import Served
@@ -29,7 +31,8 @@ def recommend(
 ) -> Recommendation:
     scope = recommending.recommendation_scope(_inputs(db, name, served, machines, light), question)
     _check_weight(scope, light)
-    return recommending.recommend(served.predictor, served.version, scope, question)
+    answer = recommending.recommend(_predictor(served, scope), served.version, scope, question)
+    return replace(answer, model=served.label)
 
 
 def curve(
@@ -37,7 +40,13 @@ def curve(
 ) -> Curve:
     scope = curves.curve_scope(_inputs(db, name, served, machines, light), question)
     _check_weight(scope, light)
-    return curves.curve(served.predictor, served.version, scope, question)
+    return replace(curves.curve(_predictor(served, scope), served.version, scope, question), model=served.label)
+
+
+def _predictor(served: Served, scope: Scope) -> Predictor:
+    """The cluster is the planner's choice, so only the job's own dimensions may turn out otherwise."""
+    roles = served.predictor.domain.dimensions.roles
+    return served.allowing_for(name for name in scope.assumed if roles[name] not in RESOURCES)
 
 
 def _inputs(db: Database, name: str, served: Served, machines: Machines, light: bool) -> PlanningInputs:
@@ -45,7 +54,8 @@ def _inputs(db: Database, name: str, served: Served, machines: Machines, light: 
         workload = get_workload(session, name)
         if light and workload.run_count > LIGHT_RUNS:
             raise NotLight
-        return load_inputs(session, workload, served.predictor.domain.dimensions, machines)
+        inputs = load_inputs(session, workload, served.predictor.domain.dimensions, machines)
+    return replace(inputs, latest=served.assume(()), is_profiled=served.predictor.footprint is not None)
 
 
 def _check_weight(scope: Scope, light: bool) -> None:

@@ -1,7 +1,9 @@
 """A curve through one configuration, and the configuration to start exploring from. Neither reads the database."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from runcast.modeling.dimensions import LARGEST, Config, Value
 from runcast.modeling.domain import Domain
@@ -16,6 +18,7 @@ from runcast.services.serving.model_cache import Served
 Survey = Sequence[tuple[Config, int]]
 
 MAX_LABELS = 40
+_REPLAYED_REACH = 4
 _MOST_TELLING_FIRST = ("nodes", "cores", "size", "machine", "memory", "parameter", "category")
 
 
@@ -38,13 +41,22 @@ def starting_config(domain: Domain, survey: Survey, over: str | None) -> Config:
     return sorted((config for config, _ in line), key=lambda config: tuple(config.values()))[len(line) // 2]
 
 
-def values_along(domain: Domain, survey: Survey, config: Config, over: str, reach: float | None) -> list[Value]:
-    """From the lowest measured value to `reach` or, without one, half as far again as the highest."""
+def values_along(
+    domain: Domain, survey: Survey, config: Config, over: str, reach: float | None, replayed: bool = False
+) -> list[Value]:
+    """From the lowest measured value to `reach` or, without one, half as far again as the highest.
+
+    A model that has a profile to replay goes further both ways, in whole nodes.
+    """
     asked = config[over]
     if isinstance(asked, str):
         return sorted({*domain.labels[over][:MAX_LABELS], asked})
     low, high = domain.ranges[domain.names.index(over)] or (asked, asked)
     measured = {float(each[over]) for each, _ in _known_to(domain, survey)} | {low, high}
+    if replayed and domain.dimensions.roles[over] == "nodes":
+        low, reach = max(low // _REPLAYED_REACH, 1), reach or math.ceil(high) * _REPLAYED_REACH
+        measured = {float(math.ceil(value)) for value in measured}
+        high = max(measured)
     if reach is None:
         reach = min(high + (abs(high) or high - low) / 2, LARGEST)
         reach = -(-reach // 1) if all(value % 1 == 0 for value in measured) else reach
@@ -57,7 +69,7 @@ def curve_through(served: Served, config: Config, over: str, values: Sequence[Va
     domain = served.predictor.domain
     question = CurveQuestion(space={**config, over: list(values)}, over=over, level=level)
     scope = curves.curve_scope(PlanningInputs(domain.dimensions, machines=domain.machines), question)
-    return curves.curve(served.predictor, served.version, scope, question)
+    return replace(curves.curve(served.predictor, served.version, scope, question), model=served.label)
 
 
 def _known_to(domain: Domain, survey: Survey) -> Survey:

@@ -1,0 +1,160 @@
+"""One run looked at whole: where its time went, what other sizes would take, and the size to choose."""
+
+import math
+from dataclasses import dataclass, replace
+
+from runcast.common.errors import Invalid
+from runcast.common.validation import Input, Probability, Seconds
+from runcast.modeling.dimensions import Config
+from runcast.modeling.predictor import Predictor
+from runcast.notation.durations import format_duration
+from runcast.notation.phrases import percent
+from runcast.planning import notes
+from runcast.planning.answers import CostUnit, Option, PlainConfig
+from runcast.planning.curves import curve, curve_scope
+from runcast.planning.findings import Finding, StageTimes, break_down
+from runcast.planning.questions import DEFAULT_CONFIDENCE, CurveQuestion, Prices, Question
+from runcast.planning.recommending import recommend, recommendation_scope
+from runcast.planning.scope import PlanningInputs
+from runcast.simulation.profile import Profile
+
+# Without a deadline, a run may take this many times what it does today.
+DEFAULT_SLACK = 1.25
+LEVEL = 0.9
+MAX_STAGES = 200
+# Less than this saving is not worth a change, nor a smaller size worth showing.
+_LEAST_SAVING = 0.05
+_SHOWN = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 1.5, 2, 4)
+
+
+class AnalysisQuestion(Input):
+    deadline_s: Seconds | None = None
+    confidence: Probability = DEFAULT_CONFIDENCE
+    prices: Prices = Prices()
+
+
+@dataclass(frozen=True)
+class Analysis:
+    # Of the profiled run.
+    config: PlainConfig
+    runtime_s: float
+    utilization: float
+    # The dimension that `sizes` vary.
+    over: str
+    deadline_s: float
+    level: float
+    cost_unit: CostUnit
+    today: Option
+    sizes: list[Option]
+    # Today's cluster if no other is clearly better; None if none meets the deadline.
+    recommendation: Option | None
+    # The share of today's cost that it saves.
+    saving: float | None
+    verdict: str
+    # Spark's, to run at the recommended size.
+    settings: dict[str, int]
+    findings: list[Finding]
+    # The longest, in order of their start.
+    stages: list[StageTimes]
+    notes: list[str]
+
+
+def analyze(
+    predictor: Predictor,
+    inputs: PlanningInputs,
+    config: Config,
+    profile: Profile,
+    runtime_s: float | None,
+    question: AnalysisQuestion,
+) -> Analysis:
+    inputs = replace(inputs, is_profiled=True)
+    if (over := inputs.replayed_dimension) is None:
+        raise Invalid("The job's cluster size is unknown: it has no dimension for executors, nodes or cores.")
+    size, job = float(config[over]), {name: value for name, value in config.items() if name != over}
+
+    def at(sizes: list[float], deadline_s: float | None) -> list[Option]:
+        space = {**job, over: sizes}
+        asked = CurveQuestion(over=over, space=space, deadline_s=deadline_s, level=LEVEL, prices=question.prices)
+        return curve(predictor, 0, curve_scope(inputs, asked), asked).points
+
+    if not (measured := at([size], None)):
+        raise Invalid("The model has no runtime for the profiled run's cluster. Train it again.")
+    deadline_s = question.deadline_s or DEFAULT_SLACK * measured[0].runtime_s
+    search = Question(
+        space=job, deadline_s=deadline_s, confidence=question.confidence, prices=question.prices, level=LEVEL, limit=1
+    )
+    plan = recommend(predictor, 0, recommendation_scope(inputs, search), search)
+    (today,) = at([size], deadline_s)
+    best = _choice(today, next(iter(plan.options), None), question.confidence)
+    shown = {max(round(size * factor), 1) for factor in _SHOWN}
+    shown.add(math.ceil(float((best or plan.nearest or today).config[over])))
+    sizes = _useful(at(sorted(map(float, shown)), deadline_s), best, over, size)
+    parts = break_down(profile, runtime_s)
+    longest = sorted(parts.stages, key=lambda stage: stage.start_s - stage.end_s)[:MAX_STAGES]
+    saving = 1 - best.cost / today.cost if best and best.cost is not None and today.cost else None
+    return Analysis(
+        config=today.config,
+        runtime_s=parts.runtime_s,
+        utilization=parts.utilization,
+        over=over,
+        deadline_s=deadline_s,
+        level=LEVEL,
+        cost_unit=plan.cost_unit,
+        today=today,
+        sizes=sizes,
+        recommendation=best,
+        saving=saving,
+        verdict=_verdict(today, best, plan.nearest, over, deadline_s, saving),
+        settings=_settings(profile, over, best) if best and best is not today else {},
+        findings=parts.findings,
+        stages=sorted(longest, key=lambda stage: stage.start_s),
+        notes=[*notes.on_risky(sizes), *_on_dynamic(profile)],
+    )
+
+
+def _choice(today: Option, best: Option | None, confidence: float) -> Option | None:
+    if (today.deadline_probability or 0) < confidence or "cache_overflow" in today.risks:
+        return best
+    return best if best and (best.cost or 0) < (1 - _LEAST_SAVING) * (today.cost or 0) else today
+
+
+def _useful(sizes: list[Option], best: Option | None, over: str, today: float) -> list[Option]:
+    """Down to a quarter of today's size, and on while that saves more; of those at risk, only the largest."""
+    first = next((at for at, option in enumerate(sizes) if float(option.config[over]) >= today / 4), 0)
+    while first and (sizes[first - 1].cost or 0) < (1 - _LEAST_SAVING) * (sizes[first].cost or 0):
+        first -= 1
+    while first + 1 < len(sizes) and sizes[first + 1].risks and float(sizes[first + 1].config[over]) < today:
+        first += 1
+    return [option for at, option in enumerate(sizes) if at >= first or (best and option.config == best.config)]
+
+
+def _verdict(
+    today: Option, best: Option | None, nearest: Option | None, over: str, deadline_s: float, saving: float | None
+) -> str:
+    def chance(option: Option) -> str:
+        return f"a chance of {percent(option.deadline_probability or 0)} to end within {format_duration(deadline_s)}"
+
+    if best is None:
+        likeliest = f" The likeliest is {over}={nearest.config[over]}, with {chance(nearest)}." if nearest else ""
+        return f"No size is sure enough to meet the deadline.{likeliest}"
+    if best is today:
+        within = format_duration(deadline_s)
+        return f"Keep {over}={today.config[over]}: no clearly cheaper size is sure enough to end within {within}."
+    cost = "" if saving is None else f", at {percent(abs(saving))} {'less' if saving > 0 else 'more'} cost"
+    return f"Use {over}={best.config[over]}: about {format_duration(best.runtime_s)}{cost}, with {chance(best)}."
+
+
+def _settings(profile: Profile, over: str, best: Option) -> dict[str, int]:
+    if profile.executors is None or over != "executors":
+        return {}
+    name = "spark.dynamicAllocation.maxExecutors" if profile.executors.dynamic else "spark.executor.instances"
+    return {name: int(best.config[over])}
+
+
+def _on_dynamic(profile: Profile) -> list[str]:
+    if not (profile.executors and profile.executors.dynamic):
+        return []
+    return [
+        f"The job had up to {len(profile.executors.starts_s):,} executors, and sizes are averages over time. "
+        "A fixed cluster of such a size is nearer the top of its range."
+    ]
