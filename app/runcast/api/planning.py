@@ -17,6 +17,7 @@ from runcast.common.validation import DEFAULT_LEVEL, Input, Probability, Seconds
 from runcast.notation.csv_writing import to_csv
 from runcast.notation.ranges import parse_space
 from runcast.notation.rows import COLUMNS, flat_row
+from runcast.planning.analysis import Analysis, AnalysisQuestion
 from runcast.planning.answers import CostUnit, Curve, Option, Recommendation, Suggestions
 from runcast.planning.axes import given_count
 from runcast.planning.questions import (
@@ -41,17 +42,11 @@ T = TypeVar("T")
 Format = Literal["json", "csv"]
 
 
-class FlatQuery(Input):
+class PriceQuery(Input):
     """Options as query parameters: the body's fields, and those of its `prices`, each behind an underscore."""
 
     model_config = ConfigDict(alias_generator=lambda name: f"_{name}")
 
-    format: Format = "json"
-    deadline_s: Seconds | None = None
-    level: Probability = DEFAULT_LEVEL
-    version: Version | None = None
-    kind: str | None = None
-    unseen: Unseen = "refuse"
     node_hour: Amount | None = None
     core_hour: Amount | None = None
     gb_hour: Amount | None = None
@@ -59,15 +54,26 @@ class FlatQuery(Input):
     startup_s: Amount = 0
     minimum_billed_s: Amount = 0
 
+    def prices(self) -> Prices:
+        return Prices(**self.model_dump(include=set(Prices.model_fields)))
+
+
+class FlatQuery(PriceQuery):
+    format: Format = "json"
+    deadline_s: Seconds | None = None
+    level: Probability = DEFAULT_LEVEL
+    version: Version | None = None
+    kind: str | None = None
+    unseen: Unseen = "refuse"
+
     async def as_body(
         self, context: Context, name: str, choices: Mapping[str, str]
     ) -> tuple[dict[str, Any], list[str]]:
         """Also gives the model's dimensions, which head the columns even where there is no row."""
         dimensions = (await context.model(name, self.version, self.kind)).predictor.domain.dimensions
-        fields = self.model_dump(exclude={"format"})
-        prices = {field: fields.pop(field) for field in Prices.model_fields}
+        fields = self.model_dump(exclude={"format", *Prices.model_fields})
         space = parse_space(choices, dimensions.roles, dimensions.units)
-        return {**fields, "prices": prices, "space": space}, list(dimensions.roles)
+        return {**fields, "prices": self.prices(), "space": space}, list(dimensions.roles)
 
 
 class Row(BaseModel):
@@ -173,6 +179,25 @@ async def recommend_rows(context: Reader, name: str, request: Request) -> Respon
     response.headers["Runcast-Left-Out-Failed"] = str(answer.left_out.failed)
     response.headers["Runcast-Left-Out-Risky"] = str(answer.left_out.risky)
     return response
+
+
+class AnalysisQuery(PriceQuery):
+    deadline_s: Seconds | None = Field(None, description="1.25 times today's typical runtime unless set.")
+    confidence: Probability = DEFAULT_CONFIDENCE
+
+
+async def analysis(context: Context, name: str, question: AnalysisQuestion) -> Analysis:
+    served = await context.model(name, None, None)
+    return await context.run(searches.analysis, context.db, name, served, context.cache.snapshot.machines, question)
+
+
+@router.get("/analysis", response_model=Analysis, openapi_extra=query_parameters(AnalysisQuery))
+async def analyze_workload(context: Reader, name: str, request: Request) -> Response:
+    """Where the newest traced run's time went, other sizes, and the one to choose: what `runcast analyze` prints."""
+    choices, options = split_query(request.scope["query_string"])
+    query = read_options(AnalysisQuery, {**choices, **options})
+    question = AnalysisQuestion(deadline_s=query.deadline_s, confidence=query.confidence, prices=query.prices())
+    return JsonResponse(await analysis(context, name, question))
 
 
 async def suggestions(context: Context, name: str, question: SuggestQuestion) -> Suggestions:

@@ -58,6 +58,12 @@ class Analysis:
     stages: list[StageTimes]
     notes: list[str]
 
+    def marks(self, option: Option) -> list[str]:
+        """The words to show beside one of `sizes`."""
+        chosen = {"today": self.today, "recommended": self.recommendation}
+        marks = [mark for mark, each in chosen.items() if each and each.config == option.config]
+        return marks + [risk.replace("_", " ") for risk in option.risks]
+
 
 def analyze(
     predictor: Predictor,

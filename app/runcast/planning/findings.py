@@ -47,6 +47,10 @@ class Finding:
     detail: str
     advice: str
 
+    @property
+    def title(self) -> str:
+        return {"few_tasks": "Too few tasks", "gc": "Garbage collection"}.get(self.kind, self.kind.replace("_", " ").capitalize())
+
 
 @dataclass(frozen=True)
 class Breakdown:

@@ -44,7 +44,7 @@ def put_profile(db: Database, name: str, body: bytes) -> dict[str, Any]:
 
 
 def profile_in_use(db: Database, name: str) -> dict[str, Any]:
-    """Its `config`, the `profile`, and the id of the `run` it came with, if any."""
+    """Its `config`, the `profile`, and the id and `runtime_s` of the `run` it came with, if any."""
     with db.read() as session:
         return _in_use(session, get_workload(session, name))
 
@@ -62,13 +62,13 @@ def _in_use(session: Session, workload: Workload) -> dict[str, Any]:
     usable = (Run.workload_id == workload.id, HAS_USABLE_PROFILE)
     # By its key first, so that the database sorts no profiles.
     newest = sa.select(Run.sequence).where(*usable).order_by(HAPPENED_AT.desc(), Run.sequence.desc()).limit(1)
-    query = sa.select(Run.config, Run.profile, Run.id.label("run")).where(Run.sequence == session.scalar(newest))
+    query = sa.select(Run.config, Run.profile, Run.runtime_s, Run.id.label("run")).where(Run.sequence == session.scalar(newest))
     row = session.execute(query).mappings().first()
     found = dict(row) if row else workload.described
     if found is None:
         raise NotFound(
             f"{workload.name!r} has no job profile. Import a Spark or Hadoop log, post a run with a `profile`, "
-            f"or PUT /v1/workloads/{workload.name}/profile."
+            f"or describe the job with `PUT /v1/workloads/{workload.name}/profile`."
         )
     config = plain_config(workload.dimensions.check(found["config"]))
-    return {"config": config, "profile": found["profile"], "run": found.get("run")}
+    return {"config": config, "profile": found["profile"], "run": found.get("run"), "runtime_s": found.get("runtime_s")}

@@ -89,8 +89,12 @@ def trace_prior(dataset: Dataset, effects: Effects = Effects(), doubts: Doubts =
     return TracePrior(_footprint(dataset, traces), grid, table.round(6), growth)
 
 
+def footprint_of(dataset: Dataset) -> Footprint | None:
+    return _footprint(dataset, traces) if (traces := _recent(dataset)) else None
+
+
 def footprint_json(dataset: Dataset) -> dict[str, Any] | None:
-    return _footprint(dataset, traces).to_json() if (traces := _recent(dataset)) else None
+    return footprint.to_json() if (footprint := footprint_of(dataset)) else None
 
 
 def _recent(dataset: Dataset) -> list[_Trace]:

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 from runcast.modeling.predictor import Predictor
 from runcast.planning import curves, recommending, suggesting
+from runcast.planning.analysis import Analysis, AnalysisQuestion, analyze
 from runcast.planning.answers import Curve, Recommendation, Suggestions
 from runcast.planning.questions import CurveQuestion, Question, SuggestQuestion
 from runcast.planning.scope import RESOURCES, PlanningInputs, Scope
 from runcast.services.machines import MachineInfo, all_machines
 from runcast.services.planning.inputs import load_inputs
+from runcast.services.profiles import profile_in_use
 from runcast.services.serving.model_cache import Served
 from runcast.services.training.datasets import load_history
+from runcast.simulation.profile import Profile
 from runcast.store.database import Database
 from runcast.store.workloads import get_workload
 
@@ -41,6 +44,14 @@ def curve(
     scope = curves.curve_scope(_inputs(db, name, served, machines, light), question)
     _check_weight(scope, light)
     return replace(curves.curve(_predictor(served, scope), served.version, scope, question), model=served.label)
+
+
+def analysis(db: Database, name: str, served: Served, machines: Machines, question: AnalysisQuestion) -> Analysis:
+    """Of the newest profile, with the other sizes as `served` predicts them."""
+    in_use, inputs = profile_in_use(db, name), _inputs(db, name, served, machines, light=False)
+    given = {each: value for each, value in in_use["config"].items() if each in inputs.dimensions.roles}
+    config = inputs.dimensions.check(inputs.latest | given)
+    return analyze(served.predictor, inputs, config, Profile.model_validate(in_use["profile"]), in_use["runtime_s"], question)
 
 
 def _predictor(served: Served, scope: Scope) -> Predictor:

@@ -1,0 +1,104 @@
+"""`runcast analyze`, which needs no service."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runcast.cli import installation, output, searching
+from runcast.cli.arguments import AsJson, Deadline
+from runcast.cli.searching import Price
+from runcast.client.uploads import body_of
+from runcast.notation import phrases
+from runcast.notation.durations import format_duration, format_interval
+
+if TYPE_CHECKING:
+    from runcast.planning.analysis import Analysis
+    from runcast.planning.answers import Option
+
+_STDIN = Path("-")
+
+
+def analyze(
+    logs: Annotated[
+        list[Path],
+        typer.Argument(metavar="LOG", exists=True, allow_dash=True, help="A file or folder; or several of one job."),
+    ],
+    deadline: Deadline = None,
+    confidence: Annotated[float, typer.Option(help="The least chance to meet the deadline.")] = 0.9,
+    price: Price = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say where a Spark job's time goes, and how many executors it needs. Nothing is stored or sent.
+
+    Without --deadline, a run may take a quarter longer than today.
+    """
+    installation.prepare_numerics()
+    from pydantic import ValidationError
+
+    from runcast.common.validation import refusal
+    from runcast.planning.analysis import AnalysisQuestion
+    from runcast.services.planning.log_analysis import analyze_log
+
+    asked = {"deadline_s": deadline, "confidence": confidence, "prices": searching.numbers(price) or {}}
+    try:
+        question = AnalysisQuestion.model_validate(asked)
+    except ValidationError as error:
+        raise refusal(error.errors()) from None
+    with _one_file(logs) as path:
+        analysis = analyze_log(path, question)
+    if as_json:
+        output.show_json(asdict(analysis))
+    else:
+        _show(analysis)
+
+
+@contextmanager
+def _one_file(paths: Sequence[Path]) -> Iterator[Path]:
+    """As the service would be sent them."""
+    if len(paths) == 1 and paths[0].is_file():
+        yield paths[0]
+        return
+    files = [Path("/dev/stdin") if path == _STDIN else path for path in paths]
+    with NamedTemporaryFile() as copy, body_of(files, None) as body:
+        shutil.copyfileobj(body, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def _show(analysis: "Analysis") -> None:
+    output.say(
+        f"Took {format_duration(analysis.runtime_s)} on {phrases.configuration(analysis.config)}, "
+        f"with its slots {phrases.percent(analysis.utilization)} used."
+    )
+    output.say()
+    range_header, cost_header = f"{phrases.level(analysis.level)} of runs", analysis.cost_unit.replace("_", "-")
+    headers = (analysis.over, "runtime", range_header, "in time", cost_header, "")
+    output.show_table(headers, (_row(option, analysis) for option in analysis.sizes))
+    output.say()
+    output.say(analysis.verdict)
+    for name, value in analysis.settings.items():
+        output.say(f"  --conf {name}={value}")
+    for note in analysis.notes:
+        output.say(note)
+    output.say()
+    output.say("Where the time goes:" if analysis.findings else "Little time is lost: the slots are busy with tasks.")
+    for finding in analysis.findings:
+        output.say(f"  {finding.title}, {phrases.percent(finding.share)}. {finding.detail}")
+        output.say(f"    {finding.advice}")
+
+
+def _row(option: "Option", analysis: "Analysis") -> tuple[str, ...]:
+    return (
+        phrases.value(option.config[analysis.over]),
+        format_duration(option.runtime_s),
+        format_interval(asdict(option.prediction_interval)),
+        phrases.percent(option.deadline_probability or 0),
+        "" if option.cost is None else phrases.amount(option.cost),
+        ", ".join(analysis.marks(option)),
+    )
