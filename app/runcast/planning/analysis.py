@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from runcast.common.errors import Invalid
+from runcast.common.errors import Conflict, Invalid
 from runcast.common.validation import Input, Probability, Seconds
 from runcast.modeling.dimensions import Config
 from runcast.modeling.predictor import Predictor
@@ -73,7 +73,9 @@ def analyze(
     runtime_s: float | None,
     question: AnalysisQuestion,
 ) -> Analysis:
-    inputs = replace(inputs, is_profiled=True)
+    if predictor.footprint is None:
+        raise Conflict("The live model was trained without a job profile. Train a new one, and unpin any other.")
+    inputs = replace(inputs, footprint=predictor.footprint)
     if (over := inputs.replayed_dimension) is None:
         raise Invalid("The job's cluster size is unknown: it has no dimension for executors, nodes or cores.")
     size, job = float(config[over]), {name: value for name, value in config.items() if name != over}

@@ -9,6 +9,7 @@ import numpy as np
 from runcast.common.errors import Invalid
 from runcast.modeling.dimensions import Config, Dimensions, plain_config
 from runcast.modeling.domain import Catalogue
+from runcast.modeling.traces.footprint import Footprint
 from runcast.planning.answers import PlainConfig
 from runcast.planning.axes import Axis, read_axis
 from runcast.planning.history import Record, Tried
@@ -32,13 +33,16 @@ class PlanningInputs:
     prices_per_hour: Mapping[str, float] = field(default_factory=dict)
     # The latest run's values, for a dimension that has neither choices nor a default.
     latest: Config = field(default_factory=dict)
-    # Whether the model has a job profile.
-    is_profiled: bool = False
+    # The model's, if it has a job profile.
+    footprint: Footprint | None = None
 
     @property
     def replayed_dimension(self) -> str | None:
         """The one along which a profile speaks for sizes that were never run."""
-        return (self.dimensions.named("nodes") or self.dimensions.named("cores")) if self.is_profiled else None
+        if self.footprint is None:
+            return None
+        nodes, cores = self.dimensions.named("nodes"), self.dimensions.named("cores")
+        return cores or nodes if self.footprint.is_local else nodes or cores
 
 
 @dataclass(frozen=True)

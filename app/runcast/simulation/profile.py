@@ -42,6 +42,7 @@ class Executors(Input):
         description="When each came, of the most that there were at once."
     )
     dynamic: bool = Field(default=False, description="Their number changed, so that `slots` is an average.")
+    local: bool = Field(default=False, description="The driver was the only one, so size is a matter of cores.")
     held_s: Annotated[Number, Field(ge=0, le=1e18)] = Field(description="Their lifetimes together.")
     storage_bytes: Bytes | None = Field(default=None, description="The memory of each for cache and execution.")
     peak_heap_bytes: Bytes | None = None

@@ -76,6 +76,7 @@ class Observer:
             slots_each=slots_each,
             starts_s=[self._since_start_s(each) for each in np.sort(added)[:most].tolist()],
             dynamic=is_dynamic or slots < _LEAST_PRESENCE * most * slots_each,
+            local=names == ["driver"],
             held_s=round(float(np.maximum(removed - added, 0).sum())) / 1000,
             storage_bytes=median(sizes) if sizes else _storage_bytes(settings.get("spark.executor.memory", "")),
             peak_heap_bytes=self._usage.peak_heap_bytes or None,

@@ -29,6 +29,7 @@ class Footprint:
     # Over the profiled cluster's: the most total memory that was traced, and the least memory a core that was run.
     most_memory: float = 1.0
     least_memory_per_core: float = 1.0
+    is_local: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -66,7 +66,7 @@ def _inputs(db: Database, name: str, served: Served, machines: Machines, light: 
         if light and workload.run_count > LIGHT_RUNS:
             raise NotLight
         inputs = load_inputs(session, workload, served.predictor.domain.dimensions, machines)
-    return replace(inputs, latest=served.assume(()), is_profiled=served.predictor.footprint is not None)
+    return replace(inputs, latest=served.assume(()), footprint=served.predictor.footprint)
 
 
 def _check_weight(scope: Scope, light: bool) -> None:
