@@ -39,7 +39,8 @@ def splits(count: int, side: str) -> list[Mask]:
 def forecast(kind: str, shown: Dataset, cores: Floats, seed: int = 0, published: bool = False) -> Forecast:
     # As in the paper, the published hybrid simulates every size that it will be asked about.
     extra = {"simulated_cores": cores.tolist()} if published and kind == "hybrid" else {}
-    parameters = fit(kind, shown, options_type(kind)(published=published, **extra), seed).parameters
+    options = options_type(kind)(**{"published": True} if published else {}, **extra)
+    parameters = fit(kind, shown, options, seed).parameters
     return load_model(kind, parameters, shown.domain).forecast(shown.domain.points(cores[:, None]))
 
 

@@ -99,7 +99,7 @@ def _measured(runs: Sequence[RunInfo], over: str, place: Place) -> list[Trace]:
 
 
 def _line(curve: Curve, place: Place, colour: str, labelled: bool, **style: Any) -> Trace:
-    name = f"v{curve.model.version} · {curve.model.kind}"
+    name = f"v{curve.model['version']} · {curve.model['kind']}"
     points = [(place(point.config[curve.over]), point.runtime_s, _hover(point)) for point in curve.points]
     if labelled:
         return draw.dots(name, points, colour, symbol="diamond", size=10, opacity=1)

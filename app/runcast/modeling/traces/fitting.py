@@ -24,7 +24,7 @@ _PER_CLUSTER, _MOST_TRACES, _MOST_EFFORT = 5, 16, 500_000
 _REACH, _DOUBLINGS = 12, np.array([-12, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 12])
 # Every fold of a training, and the next training, would replay the same traces again.
 _REMEMBERED = 256
-_curves: dict[Hashable, TraceCurve] = {}
+remembered_curves: dict[Hashable, TraceCurve] = {}
 
 
 @dataclass(frozen=True)
@@ -125,11 +125,11 @@ def _median_s(dataset: Dataset, profiled: Profiled) -> float | None:
 
 def _curve(trace: _Trace, effects: Effects) -> TraceCurve:
     key = blake2b(orjson.dumps(trace.profile)).digest(), trace.runtime_s, effects
-    if key not in _curves:
-        if len(_curves) >= _REMEMBERED:
-            _curves.clear()
-        _curves[key] = TraceCurve.of(Profile.model_validate(trace.profile), trace.runtime_s, effects)
-    return _curves[key]
+    if key not in remembered_curves:
+        if len(remembered_curves) >= _REMEMBERED:
+            remembered_curves.clear()
+        remembered_curves[key] = TraceCurve.of(Profile.model_validate(trace.profile), trace.runtime_s, effects)
+    return remembered_curves[key]
 
 
 def _columns(curve: TraceCurve, log_ratios: Floats, log_growth: float, count_growth: float) -> Floats:

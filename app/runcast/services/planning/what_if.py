@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from runcast.common.validation import Unseen
 from runcast.modeling.dimensions import LARGEST, Config, Value
 from runcast.modeling.domain import Domain
 from runcast.planning import curves
@@ -64,10 +65,10 @@ def values_along(
     return sorted({*between(sorted({value for value in measured if value <= reach} | ends)).tolist(), *ends})
 
 
-def curve_through(served: Served, config: Config, over: str, values: Sequence[Value], level: float) -> Curve:
+def curve_through(served: Served, config: Config, over: str, values: Sequence[Value], level: float, unseen: Unseen = "refuse") -> Curve:
     """As `planning.curve` but without prices or failures, for which every run would have to be read."""
     domain = served.predictor.domain
-    question = CurveQuestion(space={**config, over: list(values)}, over=over, level=level)
+    question = CurveQuestion(space={**config, over: list(values)}, over=over, level=level, unseen=unseen)
     scope = curves.curve_scope(PlanningInputs(domain.dimensions, machines=domain.machines), question)
     return replace(curves.curve(served.predictor, served.version, scope, question), model=served.label)
 

@@ -1,0 +1,32 @@
+"""Where a workload's newest traced run spent its time, and the size to choose."""
+
+from fastapi import Request, Response
+
+from runcast.api.access import Reader
+from runcast.api.planning import analysis
+from runcast.common.errors import Conflict, Invalid, NotFound
+from runcast.dashboard.charts.stages import stages_figure
+from runcast.dashboard.forms import awaiting_model, unanswered
+from runcast.dashboard.questions import Address, Plan
+from runcast.dashboard.rendering import page_router, render
+from runcast.planning.analysis import AnalysisQuestion
+from runcast.services.monitoring import status
+
+router = page_router("/workloads/{name}")
+
+
+@router.get("/analysis")
+async def show_analysis(context: Reader, name: str, request: Request) -> Response:
+    standing = await context.run(status.show_standing, context.db, name)
+    if standing.live is None:
+        return await awaiting_model(context, request, standing, "Analysis")
+    address = Address.of(request)
+    form = {"standing": standing, "options": address.options}
+    try:
+        plan = address.read(Plan)
+        question = AnalysisQuestion(deadline_s=plan.deadline, confidence=plan.confidence, prices=plan.prices())
+        answer = await analysis(context, name, question)
+    except (Conflict, Invalid, NotFound) as problem:
+        return unanswered(request, "analysis.html", problem, **form)
+    figure = stages_figure(answer.stages, answer.runtime_s)
+    return render(request, "analysis.html", None, **form, answer=answer, figure=figure)

@@ -1,0 +1,1 @@
+"""From one Spark log to other cluster sizes."""
