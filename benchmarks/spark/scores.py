@@ -32,7 +32,7 @@ class Size:
     @classmethod
     def of(cls, log: Path, runtimes_s: Sequence[float] = (), overflowed: bool = False) -> "Size":
         job = read_job(log.read_bytes())
-        config = {"executors": job.facts["executors"], "cores": job.facts["cores"] / job.facts["executors"]}
+        config = {"executors": job.facts["executors"], "cores": round(job.facts["cores"] / job.facts["executors"])}
         logged = Profiled(config, job.profile.model_dump(exclude_none=True), job.runtime_s)
         return cls(logged, np.array(runtimes_s or [job.runtime_s]), overflowed)
 

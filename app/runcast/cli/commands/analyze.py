@@ -38,7 +38,7 @@ def analyze(
 
     Without --deadline, a run may take a quarter longer than today.
     """
-    installation.prepare_numerics()
+    installation.require_complete()
     from pydantic import ValidationError
 
     from runcast.common.validation import refusal

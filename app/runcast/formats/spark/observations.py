@@ -6,17 +6,16 @@ from statistics import median
 import numpy as np
 
 from runcast.formats.spark.application import Application, StageKey
+from runcast.formats.spark.cluster import Cluster, describe_cluster
 from runcast.formats.timelines import busy_spans, peak
 from runcast.simulation.profile import MAX_EXECUTORS, Executors, Observed
 
 _PARTITION_SETTINGS = ("spark.sql.shuffle.partitions", "spark.default.parallelism")
 _DEFAULT_SQL_PARTITIONS = 200
-# A cluster that was there for less of the time than this did not really have its size.
-_LEAST_PRESENCE = 0.8
 
 
 class Observer:
-    def __init__(self, application: Application, slots: float) -> None:
+    def __init__(self, application: Application) -> None:
         self._application, self._usage = application, application.usage
         spans = {key: busy_spans(*tasks.times_ms()) for key, tasks in application.tasks.items() if tasks}
         self._spans_ms = {key: (float(starts[0]), float(ends[-1])) for key, (starts, ends) in spans.items()}
@@ -25,7 +24,7 @@ class Observer:
         self._ends_of_idling_ms = set(starts.tolist())
         self._end_ms = max((application.end or {}).get("Timestamp", 0), ends[-1])
         self.runtime_s = self._since_start_s(self._end_ms)
-        self.executors = self._executors(slots)
+        self.executors = self._executors(describe_cluster(application, starts, ends))
 
     def stage(self, key: StageKey, after: set[StageKey]) -> Observed:
         usage, (start_ms, end_ms) = self._usage.stages[key], self._spans_ms[key]
@@ -59,23 +58,22 @@ class Observer:
         is_set = str(count) in map(application.settings.get, _PARTITION_SETTINGS)
         return count in (size, size * executors.slots_each) and count not in explained and not is_set
 
-    def _executors(self, slots: float) -> Executors | None:
+    def _executors(self, cluster: Cluster) -> Executors | None:
         known, storage = self._application.executors, self._usage.storage_bytes
-        names = [name for name in known if name != "driver"] or list(known)
-        if not names:
+        if not (count := cluster.facts.get("executors")):
             return None
-        lives = np.array([(known[name].added_ms, known[name].removed_ms) for name in names], float)
+        names = [name for name in known if name != "driver"] or ["driver"]
+        lives = np.array([(known[n].added_ms, known[n].removed_ms) if n in known else (0, np.inf) for n in names], float)
         added, removed = lives.clip(self._start_ms, self._end_ms).T
-        most = min(max(int(peak(added, removed)), 1), MAX_EXECUTORS)
         settings = self._application.settings
-        cpus = float(settings.get("spark.task.cpus", 1))
-        slots_each = float(np.mean([max(known[name].cores // cpus, 1) for name in names]))
-        is_dynamic = settings.get("spark.dynamicAllocation.enabled", "").lower() == "true"
+        is_dynamic = settings.get("spark.dynamicAllocation.enabled", "").lower() == "true" or not count.is_integer()
+        most = min(max(int(peak(added, removed) if is_dynamic else count), 1), MAX_EXECUTORS)
+        cores_each = round(cluster.facts["cores"] / count, 3)
         sizes = [storage[name] for name in names if name in storage]
         return Executors(
-            slots_each=slots_each,
+            slots_each=max(cores_each // float(settings.get("spark.task.cpus", 1)), 1),
             starts_s=[self._since_start_s(each) for each in np.sort(added)[:most].tolist()],
-            dynamic=is_dynamic or slots < _LEAST_PRESENCE * most * slots_each,
+            dynamic=is_dynamic,
             local=names == ["driver"],
             held_s=round(float(np.maximum(removed - added, 0).sum())) / 1000,
             storage_bytes=median(sizes) if sizes else _storage_bytes(settings.get("spark.executor.memory", "")),

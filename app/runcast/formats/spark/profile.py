@@ -32,7 +32,7 @@ def build_profile(application: Application, slots: float, overhead_s: float) -> 
     least_summarised = counts[counts.cumsum() > MAX_DURATIONS].min(initial=MAX_TASKS + 1)
     if not counts.any():
         return None
-    stages, links, observer = [], 0, Observer(application, slots)
+    stages, links, observer = [], 0, Observer(application)
     # A stage without a successful task is left out, and passes on what it came after.
     standing_for: dict[StageKey, set[StageKey]] = {}
     for key, stage in application.stages.items():

@@ -30,7 +30,9 @@ SLOPE_DEVIATIONS = {
 # One run's deviation in log runtime until repeats say otherwise, and the prior deviation of the log of its square.
 NOISE = (0.05, 1.6)
 # With task traces, the same; and the share that is left of the cluster's slopes and of all bends.
-TRACED_NOISE, TRACED_SHARE = (0.04, 1.0), 0.4
+TRACED_NOISE, TRACED_SHARE = (0.048, 1.0), 0.4
+# A run that its own trace explains is no outlier, as a lone one might seem under a level that could be anything.
+TRACED_LEVEL = 0.1
 # Of log runtime, by term.
 DEVIATIONS = {
     "local": 0.03,
@@ -116,7 +118,7 @@ def prior(coordinates: Coordinates, all_sized: bool) -> Prior:
     bends, deviations, noise = _bends(coordinates), SLOPE_DEVIATIONS, NOISE
     if coordinates.traces:
         slopes, noise = {TRACE_MEAN: 1.0}, TRACED_NOISE
-        deviations = deviations | {name: TRACED_SHARE * deviations[name] for name in CLUSTER}
+        deviations = deviations | {name: TRACED_SHARE * deviations[name] for name in CLUSTER} | {LEVEL: TRACED_LEVEL}
         bends = [(TRACED_SHARE * deviation, lengths) for deviation, lengths in bends]
     offsets = [
         (DEVIATIONS["sized_machine" if name == machine and all_sized else "label"], {name: LENGTHS["other_label"]})

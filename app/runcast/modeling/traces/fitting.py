@@ -32,13 +32,13 @@ class Doubts:
     """Standard deviations in log runtime, in proportion to what each names."""
 
     # Upwards only: the time that `Effects` took off, so that a limit mostly holds if tasks run just as logged.
-    effects: float = 0.7
+    effects: float = 0.45
     # The predicted change in log runtime: from a Spark log, and from any other profile.
-    change: float = 0.3
-    change_unobserved: float = 0.45
+    change: float = 0.2
+    change_unobserved: float = 0.3
     # The change in log cores, even where the replay predicts none; and upwards only, on larger clusters.
     drift: float = 0.02
-    more: float = 0.07
+    more: float = 0.05
     # Not in proportion: the most that a runtime at the critical path may be too long by.
     at_path: float = 0.05
 
