@@ -1,4 +1,4 @@
-"""From one Spark log to other cluster sizes: on public logs, on made-up nightly jobs, on a real Spark, and its speed."""
+"""From one Spark log to other cluster sizes: on public logs, made-up nightly jobs and a real Spark, and its speed."""
 
 import tempfile
 from collections.abc import Iterator

@@ -47,7 +47,13 @@ def analysis_rows(shapes: tuple[tuple[int, int], ...] = SHAPES) -> Iterator[tupl
             repeats = 3 if stages * tasks < 100_000 else 1
             reading_s = best_time_s(partial(read_upload, path, ImportOptions(), Remarks()), repeats)
             whole_s = best_time_s(partial(_analyze, path), repeats)
-        yield f"{stages * tasks:,}", f"{stages:,}", f"{reading_s:.3f} s", f"{whole_s:.3f} s", f"{whole_s / reading_s:.2f}"
+        yield (
+            f"{stages * tasks:,}",
+            f"{stages:,}",
+            f"{reading_s:.3f} s",
+            f"{whole_s:.3f} s",
+            f"{whole_s / reading_s:.2f}",
+        )
 
 
 def prediction_row() -> tuple[str, ...]:

@@ -18,7 +18,6 @@ class ProfileInUse(BaseModel):
     config: dict[str, float | str]
     profile: Profile
     run: str | None = Field(description="The id of the run that it came with; null if it was put.")
-    runtime_s: float | None = Field(description="Of that run.")
 
 
 @router.put("", response_model=ProfileInUse, openapi_extra=json_body(Description))

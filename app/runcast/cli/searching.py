@@ -90,6 +90,6 @@ def _outcome(option: Mapping[str, Any], cost_unit: str) -> dict[str, str]:
         "one run takes": format_interval(option["prediction_interval"]),
         "in time": "" if chance is None else phrases.percent(chance),
         **cost_cell(option["cost"], cost_unit),
-        "extrapolated": ", ".join(option["extrapolated"]) + f" ({how_far:.3g}x)" * (how_far >= 1.05),
+        "extrapolated": f"{how_far:.3g}x in " * (how_far >= 1.05) + ", ".join(option["extrapolated"]),
         "risks": ", ".join(option["risks"]).replace("_", " "),
     }

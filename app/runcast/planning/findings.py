@@ -49,7 +49,9 @@ class Finding:
 
     @property
     def title(self) -> str:
-        return {"few_tasks": "Too few tasks", "gc": "Garbage collection"}.get(self.kind, self.kind.replace("_", " ").capitalize())
+        return {"few_tasks": "Too few tasks", "gc": "Garbage collection"}.get(
+            self.kind, self.kind.replace("_", " ").capitalize()
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ class _Run:
         self.work_s = max(sum(stage.work_s for stage in self.stages), 1e-6)
         executors = profile.executors
         is_dynamic = executors is not None and executors.dynamic and executors.held_s > 0
-        self.paid_s = executors.held_s * executors.slots_each if executors and is_dynamic else self.slots * self.runtime_s
+        self.paid_s = (
+            executors.held_s * executors.slots_each if executors and is_dynamic else self.slots * self.runtime_s
+        )
         self.utilization = min(self.work_s / self.paid_s, 1)
         # Slots that one stage leaves free may be another's, so no cause is given more than went unused.
         self.unused_s = max(self.slots * (self.runtime_s - profile.overhead_s) - self.work_s, 0)
@@ -200,7 +204,13 @@ def _idle_executors(run: _Run) -> Iterator[Finding]:
 
 
 _LOOKS: tuple[Callable[[_Run], Iterator[Finding]], ...] = (
-    _driver, _few_tasks, _skew, _spill, _gc, _cache_overflow, _idle_executors,
+    _driver,
+    _few_tasks,
+    _skew,
+    _spill,
+    _gc,
+    _cache_overflow,
+    _idle_executors,
 )
 
 
@@ -213,5 +223,7 @@ def _span(stage: StageTimes) -> str:
 
 
 def _size(size_bytes: float) -> str:
-    unit, scale = next((each for each in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)) if size_bytes >= each[1]), ("kB", 1e3))
+    unit, scale = next(
+        (each for each in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)) if size_bytes >= each[1]), ("kB", 1e3)
+    )
     return f"{size_bytes / scale:.1f} {unit}"

@@ -26,7 +26,11 @@ def on_best(option: Option) -> list[str]:
 
 def on_risky(points: Sequence[Option]) -> list[str]:
     found = {risk for point in points for risk in point.risks}
-    return [f"{risk.replace('_', ' ').capitalize()}: a configuration so marked {reason}." for risk, reason in RISKS.items() if risk in found]
+    return [
+        f"{risk.replace('_', ' ').capitalize()}: a configuration so marked {reason}."
+        for risk, reason in RISKS.items()
+        if risk in found
+    ]
 
 
 def on_unused_prices(listed_types: str | None) -> list[str]:

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from runcast.common.errors import Invalid, NotFound
 from runcast.common.validation import GivenConfig, Input, parse_json
+from runcast.modeling.dataset import Profiled
 from runcast.modeling.dimensions import Dimensions, plain_config
 from runcast.modeling.roles import guess_roles
 from runcast.services.training.schedule import note_change
@@ -44,9 +45,18 @@ def put_profile(db: Database, name: str, body: bytes) -> dict[str, Any]:
 
 
 def profile_in_use(db: Database, name: str) -> dict[str, Any]:
-    """Its `config`, the `profile`, and the id and `runtime_s` of the `run` it came with, if any."""
+    """Its `config`, the `profile`, and the id of the `run` it came with, if any."""
     with db.read() as session:
         return _in_use(session, get_workload(session, name))
+
+
+def profiled_run(db: Database, name: str) -> Profiled:
+    """The profile in use, with its run's runtime."""
+    with db.read() as session:
+        workload = get_workload(session, name)
+        found = _in_use(session, workload)
+        runtime_s = session.scalar(sa.select(Run.runtime_s).where(Run.workload_id == workload.id, Run.id == found["run"]))
+    return Profiled(found["config"], found["profile"], runtime_s)
 
 
 def remove_profile(db: Database, name: str) -> None:
@@ -62,7 +72,9 @@ def _in_use(session: Session, workload: Workload) -> dict[str, Any]:
     usable = (Run.workload_id == workload.id, HAS_USABLE_PROFILE)
     # By its key first, so that the database sorts no profiles.
     newest = sa.select(Run.sequence).where(*usable).order_by(HAPPENED_AT.desc(), Run.sequence.desc()).limit(1)
-    query = sa.select(Run.config, Run.profile, Run.runtime_s, Run.id.label("run")).where(Run.sequence == session.scalar(newest))
+    query = sa.select(Run.config, Run.profile, Run.id.label("run")).where(
+        Run.sequence == session.scalar(newest)
+    )
     row = session.execute(query).mappings().first()
     found = dict(row) if row else workload.described
     if found is None:
@@ -71,4 +83,4 @@ def _in_use(session: Session, workload: Workload) -> dict[str, Any]:
             f"or describe the job with `PUT /v1/workloads/{workload.name}/profile`."
         )
     config = plain_config(workload.dimensions.check(found["config"]))
-    return {"config": config, "profile": found["profile"], "run": found.get("run"), "runtime_s": found.get("runtime_s")}
+    return {"config": config, "profile": found["profile"], "run": found.get("run")}

@@ -63,7 +63,9 @@ class Observer:
         if not (count := cluster.facts.get("executors")):
             return None
         names = [name for name in known if name != "driver"] or ["driver"]
-        lives = np.array([(known[n].added_ms, known[n].removed_ms) if n in known else (0, np.inf) for n in names], float)
+        lives = np.array(
+            [(known[n].added_ms, known[n].removed_ms) if n in known else (0, np.inf) for n in names], float
+        )
         added, removed = lives.clip(self._start_ms, self._end_ms).T
         settings = self._application.settings
         is_dynamic = settings.get("spark.dynamicAllocation.enabled", "").lower() == "true" or not count.is_integer()

@@ -1,7 +1,7 @@
 """One trace's runtime over cluster sizes, made to agree with its own run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,8 @@ _STEPS = ((1000, 8), (150_000, 3), (math.inf, 1.5))
 _NEAR, _FAR = (-3, 2), (-5, 4)
 # A stage with this share of the work is simulated on both sides of the sizes at which it loses one of its last waves.
 _HEAVY, _WAVES = 0.25, 4
+# A run that takes at least this share of its own replay went as profiled.
+_AS_PROFILED = 0.9
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,10 @@ class TraceCurve:
         even_s = sum(stage.work_s for stage in profile.stages) / own
         curve = cls(log_ratios, runtimes_s, excess, profile.overhead_s, even_s, path_s, 0.0)
         is_dynamic = bool(profile.executors and profile.executors.dynamic)
-        return curve._calibrated(profile.runtime_s or runtime_s or curve.own_s, is_dynamic)
+        measured_s = profile.runtime_s or runtime_s or curve.own_s
+        if is_dynamic and measured_s < curve.own_s:
+            curve = curve._on_demand(measured_s)
+        return curve._calibrated(measured_s)
 
     @property
     def own_s(self) -> float:
@@ -62,21 +67,28 @@ class TraceCurve:
         runtimes_s: Floats = within_s + self.even_s * math.exp(-self.log_ratios[0]) * np.expm1(below)
         return runtimes_s
 
-    def _calibrated(self, measured_s: float, is_dynamic: bool) -> "TraceCurve":
-        log_ratios, runtimes_s, excess = self.log_ratios, self.runtimes_s, self.plain_excess
-        if is_dynamic and measured_s < self.own_s:
-            # Executors that come and go with the load do as much as a larger fixed cluster.
-            falling = np.log(np.minimum.accumulate(runtimes_s))
-            shift = max(float(np.interp(-max(math.log(measured_s), falling[-1] + 0.01), -falling, log_ratios)), 0)
-            runtimes_s = self.at(log_ratios + shift)
-            excess = excess + np.log(self.runtimes_s / runtimes_s)
-        own_s = math.exp(np.interp(0, log_ratios, np.log(runtimes_s))) if log_ratios[0] <= 0 else self.own_s
-        driver_s = min(self.driver_s, 0.999 * min(measured_s, own_s, float(runtimes_s.min())))
-        factor = (measured_s - driver_s) / (own_s - driver_s)
-        path_s = driver_s + max(self.critical_path_s - driver_s, 0) * min(factor, 1)
-        runtimes_s = np.maximum(driver_s + (runtimes_s - driver_s) * factor, path_s)
-        mismatch = abs(math.log(measured_s / own_s))
-        return TraceCurve(log_ratios, runtimes_s, excess, driver_s, self.even_s * factor, path_s, mismatch)
+    def _on_demand(self, measured_s: float) -> "TraceCurve":
+        """Executors that come and go with the load do as much as a larger fixed cluster."""
+        falling = np.log(np.minimum.accumulate(self.runtimes_s))
+        reached = max(math.log(measured_s), falling[-1] + 0.01)
+        shift = max(float(np.interp(-reached, -falling, self.log_ratios)), 0)
+        runtimes_s = self.at(self.log_ratios + shift)
+        excess = self.plain_excess + np.log(self.runtimes_s / runtimes_s)
+        return replace(self, runtimes_s=runtimes_s, plain_excess=excess, even_s=self.even_s * math.exp(-shift))
+
+    def _calibrated(self, measured_s: float) -> "TraceCurve":
+        driver_s = min(self.driver_s, 0.999 * min(measured_s, float(self.runtimes_s.min())))
+        # A run that ends much sooner than its tasks allow was profiled with waiting counted as task time. That
+        # inflates the longest tasks most, so it comes off the time that is not evenly divided work.
+        trusted = min(measured_s / self.own_s / _AS_PROFILED, 1) ** 2
+        tasks_s = self.runtimes_s - driver_s
+        work_s = np.minimum(self.even_s * np.exp(-self.log_ratios), tasks_s)
+        curve = replace(self, runtimes_s=driver_s + work_s + trusted * (tasks_s - work_s))
+        factor = (measured_s - driver_s) / (curve.own_s - driver_s)
+        path_s = driver_s + max(self.critical_path_s - driver_s, 0) * trusted * min(factor, 1)
+        runtimes_s = np.maximum(driver_s + (curve.runtimes_s - driver_s) * factor, path_s)
+        mismatch = abs(math.log(measured_s / self.own_s))
+        return TraceCurve(self.log_ratios, runtimes_s, self.plain_excess, driver_s, self.even_s * factor, path_s, mismatch)
 
 
 def _ladder(profile: Profile) -> list[int]:

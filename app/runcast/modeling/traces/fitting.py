@@ -80,7 +80,9 @@ def trace_prior(dataset: Dataset, effects: Effects = Effects(), doubts: Doubts =
     edges = np.interp(_DOUBLINGS * math.log(2), grid, doubt)
     ramps = np.clip(doubt, edges[:-1, None], edges[1:, None]) - np.clip(0, edges[:-1, None], edges[1:, None])
     outside = np.maximum(places.min() - grid, grid - places.max()).clip(0)
-    above = np.hypot(doubts.effects * np.maximum(excess, 0) * np.minimum(outside / 0.05, 1), doubts.more * outside * (grid > 0))
+    above = np.hypot(
+        doubts.effects * np.maximum(excess, 0) * np.minimum(outside / 0.05, 1), doubts.more * outside * (grid > 0)
+    )
     # Near the critical path there is little room below, so the rest of the doubt lies above.
     spread, room = np.sqrt((ramps**2).sum(axis=0)), doubts.at_path + np.maximum(-np.log(path), 0) / 2
     ramps *= np.minimum(room / np.maximum(spread, 1e-9), 1)

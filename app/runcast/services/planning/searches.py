@@ -11,7 +11,7 @@ from runcast.planning.questions import CurveQuestion, Question, SuggestQuestion
 from runcast.planning.scope import RESOURCES, PlanningInputs, Scope
 from runcast.services.machines import MachineInfo, all_machines
 from runcast.services.planning.inputs import load_inputs
-from runcast.services.profiles import profile_in_use
+from runcast.services.profiles import profiled_run
 from runcast.services.serving.model_cache import Served
 from runcast.services.training.datasets import load_history
 from runcast.simulation.profile import Profile
@@ -48,10 +48,12 @@ def curve(
 
 def analysis(db: Database, name: str, served: Served, machines: Machines, question: AnalysisQuestion) -> Analysis:
     """Of the newest profile, with the other sizes as `served` predicts them."""
-    in_use, inputs = profile_in_use(db, name), _inputs(db, name, served, machines, light=False)
-    given = {each: value for each, value in in_use["config"].items() if each in inputs.dimensions.roles}
+    in_use, inputs = profiled_run(db, name), _inputs(db, name, served, machines, light=False)
+    given = {each: value for each, value in in_use.config.items() if each in inputs.dimensions.roles}
     config = inputs.dimensions.check(inputs.latest | given)
-    return analyze(served.predictor, inputs, config, Profile.model_validate(in_use["profile"]), in_use["runtime_s"], question)
+    return analyze(
+        served.predictor, inputs, config, Profile.model_validate(in_use.profile), in_use.runtime_s, question
+    )
 
 
 def _predictor(served: Served, scope: Scope) -> Predictor:

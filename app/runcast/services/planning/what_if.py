@@ -65,7 +65,9 @@ def values_along(
     return sorted({*between(sorted({value for value in measured if value <= reach} | ends)).tolist(), *ends})
 
 
-def curve_through(served: Served, config: Config, over: str, values: Sequence[Value], level: float, unseen: Unseen = "refuse") -> Curve:
+def curve_through(
+    served: Served, config: Config, over: str, values: Sequence[Value], level: float, unseen: Unseen = "refuse"
+) -> Curve:
     """As `planning.curve` but without prices or failures, for which every run would have to be read."""
     domain = served.predictor.domain
     question = CurveQuestion(space={**config, over: list(values)}, over=over, level=level, unseen=unseen)
