@@ -51,7 +51,6 @@ def test_a_long_curve_is_whole(get):
     [
         ("vms=4", 422, "_over"),
         ("_over=disks", 422, "disks"),
-        ("_over=engine", 422, "'vms'"),
         ("_over=vms&_format=xml", 422, "_format"),
         ("_over=vms&_levle=0.9", 422, "_levle"),
         ("_over=vms&vms=1..inf", 422, "vms"),

@@ -48,16 +48,19 @@ def test_a_space_that_has_all_failed_has_no_nearest():
     ("vms", "ram", "size", "flagged"),
     [(8, 4, 20, True), (1, 8, 20, True), (4, 8, 20, False), (1, 16, 40, False), (2, 4, 5, False), (2, 4, 19, True)],
 )
-def test_less_memory_than_a_run_that_ran_out_is_flagged(vms, ram, size, flagged):
+def test_less_memory_than_a_run_that_ran_out_is_left_out_unless_asked_for(vms, ram, size, flagged):
     history = [tried(cluster_job(), ran_out_of_memory=True, **CLUSTER, input=20)]
-    answer = ask(cluster_job(), history, space={"vms": vms, "cpus": 1, "ram": ram, "input": size})
+    space = {"vms": vms, "cpus": 1, "ram": ram, "input": size}
+    by_default = ask(cluster_job(), history, space=space)
+    assert (by_default.feasible, by_default.left_out.risky) == (not flagged, flagged)
+    answer = ask(cluster_job(), history, space=space, include_risky=True)
     assert answer.options[0].risks == ["low_memory"] * flagged
     assert any("ran out of it" in note for note in answer.notes) == flagged
 
 
 def test_a_machine_type_has_the_memory_that_the_catalogue_gives_it():
     history = [tried(machine_job(), ran_out_of_memory=True, vms=1, type="large")]
-    options = ask(machine_job(), history, space={"vms": 4, "type": ["small", "huge"]}).options
+    options = ask(machine_job(), history, space={"vms": 4, "type": ["small", "huge"]}, include_risky=True).options
     assert {option.config["type"]: option.risks for option in options} == {"small": ["low_memory"], "huge": []}
 
 

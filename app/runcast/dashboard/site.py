@@ -4,6 +4,7 @@ from fastapi import FastAPI
 
 from runcast.dashboard import assets
 from runcast.dashboard.pages import (
+    analysis,
     curve,
     imports,
     machines,
@@ -28,6 +29,7 @@ def add_dashboard(app: FastAPI) -> None:
         imports,
         curve,
         plan,
+        analysis,
         models,
         version,
         runs,

@@ -55,7 +55,9 @@ def profiled_run(db: Database, name: str) -> Profiled:
     with db.read() as session:
         workload = get_workload(session, name)
         found = _in_use(session, workload)
-        runtime_s = session.scalar(sa.select(Run.runtime_s).where(Run.workload_id == workload.id, Run.id == found["run"]))
+        runtime_s = session.scalar(
+            sa.select(Run.runtime_s).where(Run.workload_id == workload.id, Run.id == found["run"])
+        )
     return Profiled(found["config"], found["profile"], runtime_s)
 
 
@@ -72,9 +74,7 @@ def _in_use(session: Session, workload: Workload) -> dict[str, Any]:
     usable = (Run.workload_id == workload.id, HAS_USABLE_PROFILE)
     # By its key first, so that the database sorts no profiles.
     newest = sa.select(Run.sequence).where(*usable).order_by(HAPPENED_AT.desc(), Run.sequence.desc()).limit(1)
-    query = sa.select(Run.config, Run.profile, Run.id.label("run")).where(
-        Run.sequence == session.scalar(newest)
-    )
+    query = sa.select(Run.config, Run.profile, Run.id.label("run")).where(Run.sequence == session.scalar(newest))
     row = session.execute(query).mappings().first()
     found = dict(row) if row else workload.described
     if found is None:

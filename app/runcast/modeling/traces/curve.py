@@ -88,7 +88,9 @@ class TraceCurve:
         path_s = driver_s + max(self.critical_path_s - driver_s, 0) * trusted * min(factor, 1)
         runtimes_s = np.maximum(driver_s + (curve.runtimes_s - driver_s) * factor, path_s)
         mismatch = abs(math.log(measured_s / self.own_s))
-        return TraceCurve(self.log_ratios, runtimes_s, self.plain_excess, driver_s, self.even_s * factor, path_s, mismatch)
+        return TraceCurve(
+            self.log_ratios, runtimes_s, self.plain_excess, driver_s, self.even_s * factor, path_s, mismatch
+        )
 
 
 def _ladder(profile: Profile) -> list[int]:

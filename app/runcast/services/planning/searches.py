@@ -51,9 +51,7 @@ def analysis(db: Database, name: str, served: Served, machines: Machines, questi
     in_use, inputs = profiled_run(db, name), _inputs(db, name, served, machines, light=False)
     given = {each: value for each, value in in_use.config.items() if each in inputs.dimensions.roles}
     config = inputs.dimensions.check(inputs.latest | given)
-    return analyze(
-        served.predictor, inputs, config, Profile.model_validate(in_use.profile), in_use.runtime_s, question
-    )
+    return analyze(served.predictor, inputs, config, Profile.model_validate(in_use.profile), in_use.runtime_s, question)
 
 
 def _predictor(served: Served, scope: Scope) -> Predictor:
