@@ -7,6 +7,7 @@ import typer
 
 from runcast.cli import installation, output
 from runcast.cli.commands import (
+    analyze,
     imports,
     keys,
     machines,
@@ -24,6 +25,7 @@ from runcast.common.errors import RuncastError
 # Plain help starts much sooner than rich's, and rich's tracebacks can print local variables, keys among them.
 cli = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"max_content_width": 110})
 
+cli.command("analyze")(analyze.analyze)
 cli.command("demo")(service.demo)
 cli.command("serve")(service.serve)
 cli.command("worker")(service.worker)
