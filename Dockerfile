@@ -10,6 +10,9 @@ COPY pyproject.toml README.md ./
 COPY migrations migrations
 COPY app app
 RUN /opt/runcast/bin/pip install --no-deps . && /opt/runcast/bin/pip check
+# `cloud` lets `runcast watch` read S3.
+ARG EXTRAS=
+RUN [ -z "$EXTRAS" ] || /opt/runcast/bin/pip install ".[$EXTRAS]"
 
 FROM ${PYTHON_IMAGE}
 RUN useradd --uid 10001 --create-home --home-dir /data runcast

@@ -41,5 +41,34 @@ services:
       # The image's check asks the API, which a worker does not serve.
       disable: true
 
+  # Optional: docker compose --profile watch up. docs/guides/watch.md has its settings.
+  watch:
+    profiles: [watch]
+    build:
+      context: .
+      args:
+        EXTRAS: cloud
+    init: true
+    restart: unless-stopped
+    command: ["runcast", "watch", "${WATCH_SOURCE:-/logs}"]
+    environment:
+      RUNCAST_URL: http://api:8000
+      RUNCAST_API_KEY: ${WATCH_API_KEY:-}
+      # Passed on only where they are set.
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
+      AWS_DEFAULT_REGION:
+      AWS_ENDPOINT_URL:
+    # Spark lets only a log's owner and group read it.
+    group_add: ["${WATCH_GROUP:-10001}"]
+    volumes:
+      - ${WATCH_FOLDER:-./spark-events}:/logs:ro
+      - watch:/data
+    depends_on: [api]
+    healthcheck:
+      disable: true
+
 volumes:
+  watch:
   database:

@@ -88,3 +88,55 @@ def test_the_catalogue_keeps_machine_types(service):
     assert "cores" in refusal(service.client.put(path, json={"cores": 0}))
     expect(service.client.delete(path), 204)
     refusal(service.client.get(path), 404)
+
+
+def test_a_rename_keeps_runs_and_models_and_other_fields_change_alone(local_service):
+    client, name = local_service.client, uuid.uuid4().hex
+    runs = [{"config": {"vms": vms}, "runtime_s": 60 / vms + noise} for vms in (1, 2, 3, 4) for noise in (0, 0.2)]
+    path = local_service.declare({"vms": "nodes"}, runs)
+    version = local_service.train(path, "mlr")
+    expect(client.patch(path, json={"deadline_s": 90, "tags": ["etl", "team a", "etl"]}))
+    renamed = expect(client.patch(path, json={"name": name}))
+    assert (renamed["runs"], renamed["deadline_s"], renamed["tags"]) == (8, 90, ["etl", "team a"])
+    refusal(client.get(f"{path}/predict?vms=2"), 404)
+    path = f"/v1/workloads/{name}"
+    assert expect(client.get(f"{path}/predict?vms=2"))["model"]["version"] == version
+    assert expect(client.patch(path, json={"deadline_s": None})) == renamed | {"deadline_s": None}
+    for bad in ({"name": "a/b"}, {"name": ""}, {"name": None}, {"deadline_s": 0}, {"tags": [""]}, {"tag": "x"}):
+        refusal(client.patch(path, json=bad))
+
+
+def test_a_changed_default_does_not_rewrite_old_runs(service):
+    path = service.declare({"vms": "nodes"}, [{"config": {"vms": 1}, "runtime_s": 9}])
+    for defaults in ({"spark": "3.4"}, {"spark": "3.5"}, {}):
+        expect(
+            service.client.put(path, json={"dimensions": {"vms": "nodes", "spark": "category"}, "defaults": defaults})
+        )
+        assert expect(service.client.get(f"{path}/runs"))["items"][0]["config"] == {"vms": 1, "spark": "3.4"}
+
+
+def test_sizes_take_units_once_the_workloads_is_known(local_service):
+    client, roles = local_service.client, {"input": "size", "ram": "memory"}
+    path = local_service.declare(roles)
+    runs = [
+        {"config": {"input": f"{gb}GB", "ram": "512M"}, "runtime_s": gb + noise}
+        for gb in (1, 2, 4)
+        for noise in (0, 0.1)
+    ]
+    assert "`units`" in refusal(client.post(f"{path}/runs", json=runs))
+    expect(client.put(path, json={"dimensions": roles, "units": {"input": "MB"}, "auto_train": False}))
+    assert expect(client.put(path, json={"dimensions": roles, "auto_train": False}))["units"] == {"input": "mb"}
+    expect(client.post(f"{path}/runs", json=runs), 201)
+    expect(client.post(f"{path}/imports", content="input,ram,runtime_s\n3 GB,0.5,3\n"), 201)
+    configs = [run["config"] for run in expect(client.get(f"{path}/runs"))["items"]]
+    assert (configs[0], configs[-1]) == ({"input": 1000, "ram": 0.5}, {"input": 3000, "ram": 0.5})
+    local_service.train(path, "mlr")
+    for route in ("predict", "recommend"):
+        typed, bare = (
+            expect(client.get(f"{path}/{route}?{query}")) for query in ("input=2.5GB&ram=512M", "input=2500&ram=0.5")
+        )
+        assert typed == bare
+    typed, bare = (
+        expect(client.post(f"{path}/recommend", json={"space": {"input": [size]}})) for size in ("2.5GB", 2500)
+    )
+    assert typed == bare

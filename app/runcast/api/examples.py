@@ -22,6 +22,7 @@ BODIES: dict[str, Any] = {
     "recommend": {"space": _SPACE, "deadline_s": 3600},
     "suggest_runs": {"space": _SPACE, "count": 3},
     "exclude_run": {"excluded": True, "reason": "A disk was failing."},
+    "exclude_runs": {"q": "runtime>2h", "excluded": True, "reason": "The network was down."},
     "simulate": {"profile": _PROFILE, "slots": 32},
     "put_machine": {"cores": 4, "memory_gb": 16, "price_per_hour": 0.192},
     "update_machine": {"price_per_hour": 0.2},

@@ -1,28 +1,43 @@
 """/v1/workloads/{name}/runs"""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
-from pydantic import StrictBool
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field, StrictBool
 
 from runcast.api.access import Reader, Writer
 from runcast.api.bodies import HEAVY_BODY_BYTES, bulk_body
 from runcast.api.context import Paged
 from runcast.api.openapi import json_body
 from runcast.api.responses import CSV_CONTENT, JsonResponse, csv_download
+from runcast.common.errors import Invalid
 from runcast.common.validation import Input
 from runcast.formats.run import NewRun
 from runcast.services.paging import Page
-from runcast.services.runs import exports, ingest, queries
+from runcast.services.runs import browsing, exports, ingest, queries
+from runcast.services.runs.browsing import Search
 from runcast.services.runs.ingest import RunBatch, Stored
 from runcast.services.runs.queries import RunInfo
 
 router = APIRouter(prefix="/v1/workloads/{name}/runs", tags=["runs"])
 
+_SEARCH, _SORT = (Search.model_fields[name].description for name in ("q", "sort"))
+
 
 class Exclusion(Input):
     excluded: StrictBool
     reason: str | None = None
+
+
+class Exclusions(Exclusion):
+    ids: list[str] | None = None
+    q: str = Field("", max_length=500, description=_SEARCH)
+
+
+@dataclass(frozen=True)
+class Changed:
+    changed: int
 
 
 @router.post("", status_code=201, openapi_extra=json_body(NewRun | RunBatch))
@@ -34,12 +49,31 @@ async def post_runs(context: Writer, name: str, request: Request) -> Stored:
 
 @router.get("", response_model=Page[RunInfo], responses=CSV_CONTENT)
 def list_runs(
-    context: Reader, name: str, paging: Paged, format: Literal["json", "csv"] = "json", excluded: bool | None = None
+    context: Reader,
+    name: str,
+    paging: Paged,
+    format: Literal["json", "csv"] = "json",
+    excluded: bool | None = None,
+    q: Annotated[str, Query(max_length=500, description=_SEARCH)] = "",
+    sort: Annotated[str | None, Query(description=_SORT)] = None,
 ) -> Response:
-    """In the order stored. As CSV, every run is exported, whatever the other parameters."""
+    """In the order stored or, for a search, newest first. As CSV, every run is exported, whatever the other parameters."""
     if format == "csv":
         return csv_download(exports.export_runs(context.db, name), name)
-    return JsonResponse(queries.list_runs(context.db, name, paging, excluded))
+    if not (q or sort):
+        return JsonResponse(queries.list_runs(context.db, name, paging, excluded))
+    if excluded is False:
+        raise Invalid("excluded: false cannot be combined with `q` or `sort`. Each run says whether it is excluded.")
+    search = Search(q=q, sort=sort or Search().sort, shown="excluded" if excluded else "all")
+    return JsonResponse(browsing.search_runs(context.db, name, search, paging))
+
+
+@router.patch("")
+def exclude_runs(context: Writer, name: str, body: Exclusions) -> Changed:
+    """Keeps the runs with these `ids`, or those that `q` finds, out of training, or lets them back in."""
+    if body.ids is None and not body.q.strip():
+        raise Invalid("Say which runs, with `ids` or `q`.")
+    return Changed(browsing.set_exclusions(context.db, name, body.excluded, body.reason, Search(q=body.q), body.ids))
 
 
 @router.get("/{id:path}")

@@ -110,9 +110,31 @@ class Runs(Feature):
             timing.error = error
             logger.error("Runcast did not record a run of %s (%s %s): %s", workload, timing.config, run, error)
 
-    def runs(self, workload: str, *, excluded: bool | None = None) -> Iterator[Run]:
-        """In the order stored, fetched a page at a time."""
-        return map(Run, self.http.items(workload_path(workload, "runs"), {"excluded": excluded, "limit": _PAGE}))
+    def runs(
+        self,
+        workload: str,
+        *,
+        excluded: bool | None = None,
+        q: str | None = None,
+        sort: str | None = None,
+        page_size: int = _PAGE,
+    ) -> Iterator[Run]:
+        """In the order stored, unless searched with `q` or sorted. They are fetched a page at a time."""
+        query = {"excluded": excluded, "q": q, "sort": sort, "limit": min(page_size, _PAGE)}
+        return map(Run, self.http.items(workload_path(workload, "runs"), query))
+
+    def exclude(
+        self,
+        workload: str,
+        ids: Iterable[str] | None = None,
+        *,
+        q: str | None = None,
+        reason: str | None = None,
+        excluded: bool = True,
+    ) -> int:
+        """Keeps the runs with these ids, or those that `q` finds, out of training. Returns how many changed."""
+        body = given({"ids": ids, "q": q, "reason": reason, "excluded": excluded})
+        return int(self.http.send("PATCH", workload_path(workload, "runs"), body, repeatable=True)["changed"])
 
     def export(self, workload: str) -> bytes:
         """Every run, as a CSV file that can be imported again."""

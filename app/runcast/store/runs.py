@@ -23,6 +23,8 @@ HAPPENED_AT = sa.func.coalesce(Run.finished_at, Run.created_at).label("happened_
 HAS_USABLE_PROFILE = sa.and_(Run.profile.is_not(None), Run.status == "succeeded", ~Run.excluded)
 
 _IDS_PER_QUERY = 5000
+_WORTH_STAGING = 200
+_CACHE_KB = 128 * 1024
 _SHARED_COLUMNS = ("workload_id", "live_version", "imported", "created_at")
 _OWN_COLUMNS = (
     *("id", "config", "runtime_s", "status", "failure_reason", "finished_at", "profile"),
@@ -71,18 +73,22 @@ class StagedRuns:
 @contextmanager
 def staging(db: Database, batches: Mapping[str, Sequence[NewRun]]) -> Iterator[tuple[Session, StagedRuns]]:
     """As `db.write`, with each workload's runs ready to be inserted."""
-    if not db.is_sqlite:
+    if not db.is_sqlite or sum(map(len, batches.values())) < _WORTH_STAGING:
         with db.write() as session:
             yield session, StagedRuns(session, None)
         return
     # Begun without the lock, which the first write to a lasting table then waits for.
     with db.read() as session:
-        execute = session.connection().exec_driver_sql
+        connection = session.connection()
+        execute = connection.exec_driver_sql
+        # Indexes that outgrow the cache are written again and again.
+        execute(f"PRAGMA cache_size = -{_CACHE_KB}")
         execute(f"CREATE TEMP TABLE staged ({', '.join(_OWN_COLUMNS)})")
         insert_many(session, "staged", _OWN_COLUMNS, map(_row, chain.from_iterable(batches.values())))
+        # Closed afterwards, it drops the table and frees the cache once the lock has been let go.
+        connection.detach()
         execute("DELETE FROM runs WHERE 0")
         yield session, StagedRuns(session, batches)
-        execute("DROP TABLE staged")
 
 
 def _row(run: NewRun) -> tuple[Any, ...]:
