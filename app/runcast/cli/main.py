@@ -16,6 +16,7 @@ from runcast.cli.commands import (
     plans,
     predict,
     profiles,
+    runs,
     service,
     watch,
     workloads,
@@ -40,6 +41,8 @@ cli.command("workloads")(workloads.workloads)
 cli.command("workload")(workloads.workload)
 cli.command("rename")(workloads.rename)
 cli.command("delete")(workloads.delete)
+cli.command("runs")(runs.runs)
+cli.command("exclude")(runs.exclude)
 cli.command("train")(models.train)
 cli.command("models")(models.models)
 cli.command("pin")(models.pin)
