@@ -93,7 +93,7 @@ def test_another_regions_prices_take_the_place_of_the_last(fresh_service):
 
 def test_skypilots_catalogue_by_region_and_market(fresh_service):
     assert "`region`" in refusal(upload(fresh_service, SKYPILOT))
-    expect(upload(fresh_service, SKYPILOT, region="us-east-1"))
+    expect(upload(fresh_service, SKYPILOT.lower(), region="us-east-1"))
     assert catalogue(fresh_service) == {"a1.large": (2, 4, 0.05, "arm64"), "m5.xlarge": (4, 16, 0.192, "x86_64")}
     expect(upload(fresh_service, SKYPILOT, region="us-east-1", market="spot"))
     assert [facts[2] for facts in catalogue(fresh_service).values()] == [0.02, None]

@@ -18,7 +18,7 @@ from runcast.notation.units import MEMORY_BYTES
 _TITLES = {
     "name": ("apiname", "name", "machinetype", "instancetype", "machine", "instance", "type", "flavor", "sku"),
     "cores": ("vcpus", "vcpu", "cores", "cpus", "cpu", "vcores", "numcores"),
-    "memory_gb": ("memory", "ram", "mem", "instancememory"),
+    "memory_gb": ("memory", "ram", "mem", "instancememory", "memorygib", "memorygb"),
     "price_per_hour": ("hourlyprice", "hourlycost", "price", "cost", "ondemand"),
     "architecture": ("arch", "architecture", "processorarchitecture", "cpuarchitecture"),
 }

@@ -179,14 +179,16 @@ class Application:
     def _task_ended(self, event: Event) -> None:
         if event["Task End Reason"]["Reason"] == "Success":
             task, stage = event["Task Info"], (event["Stage ID"], event.get("Stage Attempt ID", 0))
-            read = ((event.get("Task Metrics") or {}).get("Input Metrics") or {}).get("Bytes Read", 0)
+            if (read := event.get("Bytes Read")) is None:
+                read = ((event.get("Task Metrics") or {}).get("Input Metrics") or {}).get("Bytes Read", 0)
             tasks = self.tasks[stage]
             if (more := (index := task["Index"]) + 1 - tasks.indexes) > 0:
                 self._task_count += more
                 _check_count(self._task_count, _MAX_TASKS, "tasks")
             if tasks.add(index, task["Launch Time"], task["Finish Time"], read):
                 self.usage.task_ended(stage, event)
-                self._cache_reads.pending[stage].fromlist([task.get("Partition ID", index), read])
+                if read:
+                    self._cache_reads.pending[stage].fromlist([task.get("Partition ID", index), read])
 
     def _stage_ended(self, event: Event) -> None:
         about = event["Stage Info"]

@@ -18,14 +18,14 @@ DataSet = dict[str, Any]
 class CacheReads:
     def __init__(self) -> None:
         self.bytes_read = 0.0
-        # Partition and bytes of each task, in turn, until its stage ends.
+        # Partition and bytes of each task that read any, in turn, until its stage ends.
         self.pending: dict[tuple[int, int], array[float]] = defaultdict(lambda: array("d"))
         # The partitions of each persisted data set that were computed, or None for all.
         self._computed: dict[int, NDArray[np.float64] | None] = {}
 
     def stage_ended(self, stage: tuple[int, int], lineage: list[DataSet]) -> None:
         tasks, persisted = self.pending.pop(stage, ()), list(filter(_is_persisted, lineage))
-        if not (persisted and tasks) or any("Parent IDs" not in each for each in lineage):
+        if not persisted or any("Parent IDs" not in each for each in lineage):
             return
         partitions, sizes = np.array(tasks).reshape(-1, 2).T
         count = max(lineage, key=lambda each: each["RDD ID"]).get("Number of Partitions")
@@ -39,7 +39,7 @@ class CacheReads:
             self.bytes_read += float(sizes[hits].sum())
         for number in (each["RDD ID"] for each in persisted):
             before = self._computed.get(number, partitions)
-            so_far = None if before is None or number not in aligned else np.union1d(before, partitions)
+            so_far = None if before is None or number not in aligned or not tasks else np.union1d(before, partitions)
             self._computed[number] = None if so_far is None or len(so_far) == count else so_far
 
 

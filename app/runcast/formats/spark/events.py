@@ -31,10 +31,10 @@ def read_events(stream: io.BufferedReader, wanted: Container[bytes]) -> Iterator
     try:
         while line := stream.readline(MAX_EVENT_BYTES):
             # Nearly every line is one of these two.
-            if line.startswith(_TASK_START_LINE) and len(line) < MAX_EVENT_BYTES:
-                continue
             if line.startswith(_TASK_END_LINE) and len(line) < MAX_EVENT_BYTES:
                 yield (_TASK_END, event) if (event := _parse_task_end(line)) else _unreadable(line)
+            elif line.startswith(_TASK_START_LINE) and len(line) < MAX_EVENT_BYTES:
+                continue
             elif not (start := _EVENT.match(line)):
                 odd_lines += 1
                 if odd_lines > _MAX_ODD_LINES or len(line) == MAX_EVENT_BYTES:
@@ -80,13 +80,15 @@ def _parse_job_start(line: bytes) -> Any:
 
 
 def _parse_task_end(line: bytes) -> Any:
-    """Nine tenths of this event are accumulators and metrics, of which one number is needed."""
-    cut = line.find(b',"Accumulables":[', line.find(b'"Finish Time":'))
-    if cut < 0 or not line.endswith((b"}\n", b"}\r\n")):
+    """Nine tenths of this event are accumulators and metrics, of which one number is needed for every task."""
+    cut = line.find(b',"Accumulables":[')
+    try:
+        event = orjson.loads(line[:cut] + b"}}") if cut > 0 and line.endswith((b"}\n", b"}\r\n")) else None
+    except orjson.JSONDecodeError:
+        event = None
+    if not event or "Finish Time" not in event.get("Task Info", ()):
+        # The event of a failed task has accumulators in its reason too.
         return _parse(line)
-    if not (event := _parse(line[:cut] + b"}}")):
-        return _parse(line)
-    event["line"] = line
-    if (metrics := line.rfind(b'"Input Metrics":')) > 0 and (read := _INPUT_BYTES.match(line, metrics)):
-        event["Task Metrics"] = {"Input Metrics": {"Bytes Read": int(read[1])}}
+    read = _INPUT_BYTES.match(line, line.rfind(b'"Input Metrics":', cut))
+    event["line"], event["Bytes Read"] = line, int(read[1]) if read else 0
     return event
