@@ -57,13 +57,13 @@ def list_runs(
     q: Annotated[str, Query(max_length=500, description=_SEARCH)] = "",
     sort: Annotated[str | None, Query(description=_SORT)] = None,
 ) -> Response:
-    """In the order stored or, for a search, newest first. As CSV, every run is exported, whatever the other parameters."""
+    """In the order stored or, for a search, newest first. CSV has every run, whatever the other parameters."""
     if format == "csv":
         return csv_download(exports.export_runs(context.db, name), name)
     if not (q or sort):
         return JsonResponse(queries.list_runs(context.db, name, paging, excluded))
     if excluded is False:
-        raise Invalid("excluded: false cannot be combined with `q` or `sort`. Each run says whether it is excluded.")
+        raise Invalid("excluded: false does not go with `q` or `sort`. Each run says whether it is excluded.")
     search = Search(q=q, sort=sort or Search().sort, shown="excluded" if excluded else "all")
     return JsonResponse(browsing.search_runs(context.db, name, search, paging))
 
