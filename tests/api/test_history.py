@@ -1,5 +1,9 @@
 """A nightly job's history, as its owner brings it."""
 
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,6 +11,9 @@ from runcast.services.monitoring.drift import show_runs_over_time
 from runcast.services.training import jobs
 from runcast.store.workloads import get_workload
 from runcast.worker import fitting
+from runcast.services.training.schedule import is_due
+from runcast.store.database import now
+from tests.releases.freeze import PATH, thaw
 from tests.support.histories import ROLES, Nightly, night, typical_s
 from tests.support.local import LocalService
 from tests.support.service import expect, refusal
@@ -192,6 +199,26 @@ def test_what_is_left_out_is_as_in_the_latest_successful_run(local_service):
     assert "'input'" in refusal(client.get(f"{path}/predict?executors=8&_assume=false"))
 
 
+def test_the_limit_for_the_next_run_allows_for_a_weekly_full_load(local_service):
+    sizes = [300 if day % 7 == 0 else 100 for day in range(60)]
+    runs = [{"config": {"executors": 8, "input": size}, "runtime_s": typical_s(size)} for size in sizes]
+    local_service.train(path := local_service.declare(ROLES, runs), "gp")
+    answer = ask(local_service, path, "_deadline_s=5000")
+    assert answer["time_limit_s"] >= 0.99 * typical_s(300)
+    assert answer["deadline_probability"] == pytest.approx(6 / 7, abs=0.05)
+
+
+def test_an_unmeasured_cluster_is_less_sure_and_not_quicker_by_a_shift(local_service):
+    path = trained(local_service, Nightly(64, 60, 1.4, growth=0.008))
+    measured, other = (ask(local_service, path, f"executors={count}&input=165") for count in (8, 9))
+    widths = [
+        each["prediction_interval"]["high_s"] / each["prediction_interval"]["low_s"] for each in (measured, other)
+    ]
+    assert widths[0] < widths[1]
+    assert other["runtime_s"] == pytest.approx(1.4 * typical_s(165, 9), rel=0.1)
+    assert (measured["extrapolation_factor"], other["extrapolation_factor"]) == (pytest.approx(1, abs=0.05), 9 / 8)
+
+
 def test_machine_sizes_that_arrive_after_the_runs_retrain_the_model(fresh_service):
     client, cores = fresh_service.client, {"small": 4, "large": 8}
     runs = [{"config": {"vms": n, "type": t}, "runtime_s": 9000 / n / cores[t]} for n in (2, 6, 12) for t in cores]
@@ -213,3 +240,16 @@ def test_dimensions_changed_during_the_first_training_are_trained_on(tmp_path):
         jobs.publish(db, training["id"], fitted)
         with LocalService(service.database_url):
             eventually(lambda: service.client.get(f"{path}/predict?executors=8&input=100&spark=4.0").is_success)
+
+
+@pytest.mark.parametrize(("automatic", "pinned"), [(True, False), (True, True), (False, False)])
+def test_after_the_upgrade_only_automatic_unpinned_workloads_retrain(tmp_path, automatic, pinned):
+    url = f"sqlite:///{tmp_path}/runcast.db"
+    thaw(Path(__file__).parents[1] / "releases" / "schema-0001-format-1", url)
+    with closing(sqlite3.connect(tmp_path / "runcast.db")) as old, old:
+        pin = "chosen_version" if pinned else "NULL"
+        old.execute(f"UPDATE workloads SET auto_train = {automatic}, pinned_version = {pin}, first_change_at = NULL")
+    with LocalService(url, worker=False) as service:
+        with service.db.read() as session:
+            workload = get_workload(session, PATH.rsplit("/", 1)[1])
+            assert is_due(workload, now(session), pause_s=2) == (automatic and not pinned)

@@ -77,6 +77,8 @@ class Prediction(BaseModel):
     prediction_interval: Interval = Field(description="Bounds a single run.")
     time_limit_s: float = Field(description="A run ends within this with probability `level`.")
     extrapolated: list[str] = Field(description="What lies outside the measured range.")
+    extrapolation_factor: float = Field(description="How many times past the measured range it lies; 1 inside.")
+    risks: list[str] = Field(description="Why the job may run short of memory there, going by its profile.")
     model: ModelLabel
     assumed: dict[str, int | float | str] = Field(description="The value used for each dimension that was not given.")
     deadline_probability: float | None = None

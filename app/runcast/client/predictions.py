@@ -36,6 +36,8 @@ class Prediction(Forecast):
     level: float
     model: ModelUsed
     assumed: dict[str, Value]
+    extrapolation_factor: float
+    risks: list[str]
 
 
 class Predictions(Feature):

@@ -101,7 +101,8 @@ class Domain:
         columns, lowest, highest = self._resource_bounds
         coordinates = _coordinates(points)[:, columns]
         factors: Floats = np.fmax.reduce(np.fmax(coordinates / highest, lowest / coordinates), axis=1, initial=1.0)
-        return factors
+        # Undoes the slack in the bounds.
+        return factors.round(9)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -29,6 +29,7 @@ _UNLUCKY_KILLS = 0.01
 _DOUBT_AFTER_KILL, _DOUBT_AFTER_SUCCESS = 0.3, 0.1
 # A run stopped before this share of the median was not given a fair chance.
 _FAIR_CHANCE = 0.8
+_SHORTEST_S = 1e-6
 
 
 class RecentRun(NamedTuple):
@@ -85,19 +86,26 @@ def widen(model: Model, domain: Domain, runs: Sequence[RecentRun], last_seen: in
     return _to_match(model, points[record], runtimes_s[record], timed_out[record]) if record.any() else None
 
 
-def variance_of_assuming(model: Model, domain: Domain, runs: Sequence[RecentRun], names: Collection[str]) -> float:
-    """Of the next run's log median, from taking `names` to be as in the latest successful run.
+def allow_for_assuming(model: Model, domain: Domain, runs: Sequence[RecentRun], names: Collection[str]) -> Model:
+    """For the next run, with `names` taken to be as in the latest successful one.
 
-    The values are read as a first-order autoregression, which covers both steady growth and scatter about a mean.
+    Their effect is read as a first-order autoregression, which covers both steady growth and scatter about a mean.
     """
-    configs = [run.config for run in runs if not run.timed_out]
-    varied = [configs[-1] | {name: config[name] for name in names} for config in configs]
-    medians_s = model.forecast(domain.encode(varied, pool_unseen=True)).runtime_s
-    logs = np.log(medians_s[medians_s > 0])
-    if len(logs) < 2 or np.ptp(logs) < 1e-9:
-        return 0.0
+    runs = [run for run in runs if not run.timed_out]
+    varied = [runs[-1].config | {name: run.config[name] for name in names} for run in runs]
+    configs = [*varied, *(run.config for run in runs)]
+    medians_s = model.forecast(domain.encode(configs, pool_unseen=True)).runtime_s
+    logs, own_logs = np.log(np.maximum(medians_s, _SHORTEST_S)).reshape(2, -1)
+    if np.ptp(logs) < 1e-9:
+        return model
     correlation = max(1 - np.mean(np.diff(logs) ** 2) / (2 * logs.var(ddof=1)), 0)
-    return float((1 - correlation**2) * logs.var(ddof=1) + ((1 - correlation) * (logs[-1] - logs.mean())) ** 2)
+    # Each run in turn shows how far from the latest the next one might lie.
+    moves = logs[1:] - logs[-1] + correlation * (logs[-1] - logs[:-1])
+    widened = Widened(model, variance=float(np.mean(moves**2)))
+    # A weekly full load is a second mode, which no variance describes.
+    luck = np.where([run.before_last_shift for run in runs], 0, np.log([run.runtime_s for run in runs]) - own_logs)
+    latest = widened.forecast(domain.encode(varied[-1:] * len(moves), pool_unseen=True))
+    return replace(widened, tail=Tail.of(latest, np.exp(logs[-1] + moves + luck[1:])))
 
 
 def _after_kills(model: Model, ratios: Floats, timed_out: Mask) -> Widened | None:

@@ -97,7 +97,8 @@ def test_an_interrupted_campaign_stops_its_command_and_resumes(runcast, workload
 def test_adaptive_measuring_ends_when_the_error_is_low(runcast, workload, stored):
     summary = runcast(f"measure {workload} vms=1..40 --until-error 10% --json {PRETEND}").json()
     assert "under the threshold" in summary["ended"]
-    assert 8 <= len({run["config"]["vms"] for run in stored(workload)}) == summary["succeeded"] < 20
+    # The first estimate takes eight configurations, and four more must bear it out.
+    assert 12 <= len({run["config"]["vms"] for run in stored(workload)}) == summary["succeeded"] < 20
 
 
 @pytest.mark.parametrize(

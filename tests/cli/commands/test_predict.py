@@ -27,6 +27,11 @@ def test_the_table_gives_the_same_figures(runcast, trained):
     ]
 
 
+def test_what_is_assumed_is_shown(runcast, trained):
+    assumed = runcast(f"predict {trained} vms=2 engine=3.1 --json").json()["assumed"]
+    assert f"input={assumed['input']}" in runcast(f"predict {trained} vms=2 engine=3.1").out
+
+
 def test_extrapolation_is_said_plainly(runcast, trained):
     out = runcast(f"predict {trained} vms=64 input=200 engine=3.1").out
     assert "This prediction is extrapolated: outside what was measured in vms" in out

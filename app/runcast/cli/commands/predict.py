@@ -104,5 +104,7 @@ def _show(prediction: Mapping[str, Any]) -> None:
         rows.append(("Chance to meet the deadline", phrases.percent(prediction["deadline_probability"])))
     if prediction["assumed"]:
         rows.append(("Assumed", phrases.configuration(prediction["assumed"])))
+    if prediction["risks"]:
+        rows.append(("Risks", ", ".join(prediction["risks"]).replace("_", " ")))
     output.show_table(None, [*rows, ("Model", phrases.model_name(prediction["model"]))])
     output.warn_if_extrapolated("This prediction", prediction["extrapolated"])

@@ -15,7 +15,7 @@ from runcast.modeling.dimensions import Config
 from runcast.modeling.domain import Catalogue
 from runcast.modeling.kinds import KINDS
 from runcast.modeling.predictor import Predictor
-from runcast.modeling.recent import RecentRun, Widened, readable, variance_of_assuming, widen
+from runcast.modeling.recent import RecentRun, Widened, allow_for_assuming, readable, widen
 from runcast.services.machines import MachineInfo, all_machines, sizes
 from runcast.services.training.registry import get_version
 from runcast.store.database import Database
@@ -81,13 +81,12 @@ class Served:
         names = frozenset(self._usual.keys() & assumed).difference(predictor.domain.dimensions.defaults)
         if not names:
             return predictor
-        if names not in self._allowing:
-            if variance := variance_of_assuming(predictor.model, predictor.domain, self.recent_runs, names):
-                predictor = replace(predictor, model=Widened(predictor.model, variance=variance))
+        if (found := self._allowing.get(names)) is None:
             if len(self._allowing) >= _MAX_OTHER_VERSIONS:
-                return predictor
-            self._allowing[names] = predictor
-        return self._allowing[names]
+                self._allowing.clear()
+            model = allow_for_assuming(predictor.model, predictor.domain, self.recent_runs, names)
+            found = self._allowing[names] = replace(predictor, model=model)
+        return found
 
     @cached_property
     def _usual(self) -> Config:

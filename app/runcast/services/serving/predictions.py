@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any
 
 import numpy as np
@@ -75,19 +75,19 @@ def _predict_alike(
         configs = [{**values, **config} for config in configs]
     points = _encode_by_column(domain, configs, pool) or _encode_by_row(domain, configs, pool)
     numbers = _figures(served, predictor, points, level, deadline_s)
-    extrapolated = _extrapolated(domain, points)
+    extrapolated, risks = _extrapolated(domain, points), _risks(predictor, points)
     template = _template(orjson.dumps(served.label), assumed, level, deadline_s is not None)
     answers: list[bytes] = []
     for start in range(0, len(points), _ROWS_AT_A_TIME):
         rows = slice(start, start + _ROWS_AT_A_TIME)
         texts = iter(orjson.dumps(numbers[rows].ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b","))
-        answers += map(template.__mod__, zip(*[texts] * numbers.shape[1], extrapolated[rows], strict=True))
+        answers += map(template.__mod__, zip(*[texts] * numbers.shape[1], extrapolated[rows], risks[rows], strict=True))
     return answers
 
 
 @lru_cache(maxsize=1024)
 def _template(model: bytes, assumed: bytes, level: float, has_deadline: bool) -> bytes:
-    """Takes a row of `_figures`, then what is extrapolated."""
+    """Takes a row of `_figures`, then what is extrapolated, then the risks."""
     interval = {"low_s": "%b", "high_s": "%b"}
     answer = {
         "runtime_s": "%b",
@@ -97,6 +97,7 @@ def _template(model: bytes, assumed: bytes, level: float, has_deadline: bool) ->
         "time_limit_s": "%b",
         **({"deadline_probability": "%b"} if has_deadline else {}),
         "extrapolated": "%b",
+        "risks": "%b",
         "model": orjson.Fragment(model),
     }
     # A label may hold a percent sign, so what is assumed goes in last.
@@ -118,10 +119,20 @@ def _figures(served: Served, predictor: Predictor, points: Points, level: float,
 
 
 def _extrapolated(domain: Domain, points: Points) -> list[bytes]:
+    """The value of `extrapolated`, and the field after it."""
     outside = domain.outside(points)
     patterns = outside.view(f"V{outside.shape[1]}").ravel().tolist()
-    texts = {pattern: orjson.dumps(domain.names_outside(pattern)) for pattern in set(patterns)}
-    return list(map(texts.__getitem__, patterns))
+    texts = {each: orjson.dumps(domain.names_outside(each)) + b',"extrapolation_factor":' for each in set(patterns)}
+    if not outside.any():
+        return [texts[patterns[0]] + b"1.0"] * len(points)
+    factors = orjson.dumps(domain.extrapolation_factor(points), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    return list(map(add, map(texts.__getitem__, patterns), factors))
+
+
+def _risks(predictor: Predictor, points: Points) -> list[bytes]:
+    if predictor.footprint is None or not predictor.footprint.can_be_at_risk:
+        return [b"[]"] * len(points)
+    return list(map(orjson.dumps, predictor.footprint.risks(points)))
 
 
 def _encode_by_row(domain: Domain, configs: Configs, pool: bool) -> Points:
