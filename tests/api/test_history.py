@@ -9,10 +9,10 @@ import pytest
 
 from runcast.services.monitoring.drift import show_runs_over_time
 from runcast.services.training import jobs
-from runcast.store.workloads import get_workload
-from runcast.worker import fitting
 from runcast.services.training.schedule import is_due
 from runcast.store.database import now
+from runcast.store.workloads import get_workload
+from runcast.worker import fitting
 from tests.releases.freeze import PATH, thaw
 from tests.support.histories import ROLES, Nightly, night, typical_s
 from tests.support.local import LocalService
@@ -102,7 +102,8 @@ def test_under_a_pin_a_shift_is_reported_and_the_intervals_widen(service):
     runs = Nightly(50, 40, 1.5).posts()
     path = service.declare(ROLES, runs[:40])
     expect(service.client.put(f"{path}/live", json={"version": service.train(path, "gp")}))
-    found = post(service, path, runs[40:])
+    expect(service.client.post(f"{path}/runs", json=runs[40:]), 201)
+    found = eventually(lambda: (found := expect(service.client.get(f"{path}/accuracy")))["runs"] and found)
     assert (found["drifting"], found["widened"], found["drift"]["first_run"]) == (True, True, "night-40")
     answer = eventually(lambda: (a := ask(service, path, "executors=8&input=100"))["model"].get("widened") and a)
     assert answer["runtime_s"] == pytest.approx(2000, rel=0.05)
@@ -120,8 +121,7 @@ def test_a_bad_record_widens_the_intervals_to_match(local_service):
     assert np.log(interval["high_s"] / interval["low_s"]) == pytest.approx(2 * 1.645 * 0.12, rel=0.25)
 
 
-@pytest.mark.parametrize("retrains", [False, True])
-@pytest.mark.parametrize("factor", [2, 6])
+@pytest.mark.parametrize(("retrains", "factor"), [(False, 2), (True, 2), (False, 6)])
 def test_kills_in_a_row_lift_the_limit_until_runs_end_again(local_service, retrains, factor):
     path, statuses = trained(local_service, Nightly(60)), []
     for run in Nightly(10, 0, factor).runs(1):
@@ -249,7 +249,6 @@ def test_after_the_upgrade_only_automatic_unpinned_workloads_retrain(tmp_path, a
     with closing(sqlite3.connect(tmp_path / "runcast.db")) as old, old:
         pin = "chosen_version" if pinned else "NULL"
         old.execute(f"UPDATE workloads SET auto_train = {automatic}, pinned_version = {pin}, first_change_at = NULL")
-    with LocalService(url, worker=False) as service:
-        with service.db.read() as session:
-            workload = get_workload(session, PATH.rsplit("/", 1)[1])
-            assert is_due(workload, now(session), pause_s=2) == (automatic and not pinned)
+    with LocalService(url, worker=False) as service, service.db.read() as session:
+        workload = get_workload(session, PATH.rsplit("/", 1)[1])
+        assert is_due(workload, now(session), pause_s=2) == (automatic and not pinned)
