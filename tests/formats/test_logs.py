@@ -1,4 +1,4 @@
-"""Hadoop, Flink, Slurm and hyperfine."""
+"""Hadoop, Flink and hyperfine."""
 
 import json
 
@@ -7,17 +7,6 @@ import pytest
 from runcast.simulation.profile import Profile
 from runcast.simulation.simulator import simulate
 from tests.formats.files import flink_job, job_history, zipped
-
-SACCT = """\
-JobID|JobName|User|Partition|State|Elapsed|Timelimit|NNodes|NCPUS|ReqMem|End
-7|align|ann|short|COMPLETED|1-02:00:00|2-00:00:00|2|16|64G|2024-01-31T17:30:00
-7.batch|batch|||COMPLETED|1-02:00:00||1|8||2024-01-31T17:30:00
-8_1|align|ann|short|REQUEUED|00:05|01:00:00|1|4|512Mc|Unknown
-8_1|align|ann|short|COMPLETED|10:30|01:00:00|1|4|512Mc|Unknown
-9|a|b|bob|long|TIMEOUT|01:00:02|01:00:00|2|8|48Gn|Unknown
-10|align|ann|short|CANCELLED by 1001|00:10:00|01:00:00|1|4|1G|Unknown
-11_[1-9%2]|align|ann|short|PENDING|00:00:00|UNLIMITED|1|0|0n|Unknown
-"""
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -45,36 +34,6 @@ def test_what_the_flink_client_prints(imported):
     submitted = f"Job has been submitted with JobID {1:032x}\n"
     assert imported(f"{submitted}Job with JobID {1:032x} has finished.\nJob Runtime: 2485 ms\n").rows == [({}, 2.485)]
     assert "detached" in imported.refusal(submitted)
-
-
-@pytest.mark.parametrize("ending", ["\n", "|\n", "\r\n"])
-def test_sacct(imported, ending):
-    result = imported(SACCT.replace("\n", ending), where=["name:align"])
-    assert result.rows == [
-        ({"nodes": 2, "cores": 8, "memory_gb": 32}, 93600),
-        ({"nodes": 1, "cores": 4, "memory_gb": 2}, 630),
-    ]
-    assert sum(result.left_out.values()) == 5
-
-
-def test_a_mix_of_slurm_jobs_is_told_apart_by_user_partition_and_limit(imported):
-    assert "'align', 'a|b'" in imported.refusal(SACCT)
-    run = imported(SACCT, where=["name:*"]).runs[-1]
-    resources = {"nodes": 2, "cores": 4, "memory_gb": 48}
-    assert run.config == resources | {"requested_s": 3600, "user": "bob", "partition": "long"}
-    assert (run.status, run.runtime_s) == ("timed_out", 3602)
-
-
-def test_one_job_without_a_dimension_does_not_cost_the_others_theirs(imported):
-    jobs = [f"{n}|a|COMPLETED|01:00|{'4G' if n else '0n'}" for n in range(10)]
-    result = imported("\n".join(["JobID|JobName|State|Elapsed|ReqMem", *jobs]))
-    assert (result.rows, list(result.left_out.values())) == ([({"memory_gb": 4}, 60)] * 9, [1])
-    assert imported("\n".join(["JobID|JobName|State|Elapsed|ReqMem", *jobs[:2]])).rows == [({}, 60)] * 2
-
-
-def test_sacct_that_cannot_be_read_says_how_to_export_it(imported):
-    assert "Line 8" in imported.refusal(SACCT[:-20])
-    assert "sacct -P" in imported.refusal("JobID    JobName    State\n-------- ---------- -----\n7  a  COMPLETED\n")
 
 
 def hyperfine(version, *commands):

@@ -15,7 +15,7 @@ from runcast.formats.job_source import JobSource
 from runcast.formats.jobs import LoggedJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import NoRuns, Remarks, Source, naming
-from runcast.formats.slurm import SLURM
+from runcast.formats.slurm.runs import SLURM
 from runcast.formats.spark.log import SPARK
 from runcast.formats.tables.source import TableSource
 from runcast.formats.tables.table import MAX_ROWS

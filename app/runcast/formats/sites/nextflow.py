@@ -1,0 +1,78 @@
+"""Nextflow's trace, for people (`1h 2m`, `3.5 GB`) or raw (milliseconds, bytes)."""
+
+import re
+from collections.abc import Iterator
+
+from runcast.estimating.job import JobStatus, SiteJob
+from runcast.formats.files import File
+from runcast.formats.reading import NoRuns, Remarks
+from runcast.formats.sites.columns import Columns, jobs_from
+from runcast.formats.tables.header import Header
+from runcast.formats.tables.numbers import Unreadable, plain_text, read_cells
+from runcast.formats.tables.table import Cell
+
+# `rchar` is no input size to learn from: it is known only once the task has ended.
+_TITLES = {
+    # A resumed run lists its cached tasks again, with new task ids but the same hashes.
+    "id": ["hash"],
+    "name": ["process", "name"],
+    "queue": ["queue"],
+    "cores": ["cpus"],
+    "requested_s": ["time"],
+    "requested_memory_gb": ["memory"],
+    "submitted_at": ["submit"],
+    "started_at": ["start"],
+    "finished_at": ["complete"],
+    "runtime_s": ["realtime"],
+    "peak_memory_gb": ["peakrss"],
+    "status": ["status"],
+    "exit": ["exit"],
+    # From submission to the end.
+    "duration_s": ["duration"],
+}
+_RAW_UNITS = dict.fromkeys(("requested_s", "runtime_s", "duration_s"), "ms")
+_RAW_UNITS |= dict.fromkeys(("requested_memory_gb", "peak_memory_gb", "input_bytes"), "b")
+_STATUSES: dict[str, JobStatus] = {
+    "completed": "succeeded",
+    "cached": "succeeded",
+    "failed": "failed",
+    "aborted": "cancelled",
+    "running": "running",
+    "submitted": "pending",
+    "new": "pending",
+}
+# 128 plus a signal: the kernel's KILL for lack of memory, and the USR2 that a scheduler sends just before the limit.
+_EXITS: dict[str, JobStatus] = {"137": "out_of_memory", "140": "timed_out"}
+_NEAR_THE_LIMIT = 0.98
+_TAG = re.compile(r" \(.*", re.DOTALL)
+
+
+def is_trace(header: Header) -> bool:
+    keys = {title.key for title in header.titles}
+    return len(keys & {"taskid", "hash", "nativeid", "realtime", "peakrss", "rchar", "process"}) >= 2 and (
+        bool(keys & {"hash", "nativeid", "realtime"})
+    )
+
+
+def read_trace(file: File, header: Header, remarks: Remarks) -> Iterator[SiteJob]:
+    table, columns = header.table, Columns(file, header, _TITLES)
+    if not {"name", "status", "runtime_s"} <= columns.found.keys():
+        raise NoRuns("The Nextflow trace lacks name, status or realtime.", "Add them to trace.fields.")
+    fields = columns.read(_RAW_UNITS, remarks)
+    fields["status"] = read_cells(table, columns.found["status"], _status)
+    unknown = [None] * len(table.row_numbers)
+    exits = read_cells(table, columns.found["exit"], plain_text) if "exit" in columns.found else unknown
+    for job, code, duration_s in zip(jobs_from(fields), exits, fields.get("duration_s", unknown), strict=True):
+        job.name, job.nodes = job.name and _TAG.sub("", job.name), 1
+        if job.finished_at is None and job.submitted_at and duration_s and not job.in_flight:
+            job.finished_at = job.submitted_at + duration_s
+        if job.status == "failed":
+            is_at_limit = job.requested_s and (job.elapsed_s or 0) >= _NEAR_THE_LIMIT * job.requested_s
+            job.status = "timed_out" if is_at_limit else _EXITS.get(code or "", "failed")
+        yield job
+
+
+def _status(cell: Cell) -> JobStatus:
+    if status := _STATUSES.get(plain_text(cell)):
+        return status
+    raise Unreadable("is not a status that Nextflow writes. Correct it, or remove the row.")

@@ -1,0 +1,75 @@
+"""Counts, sizes and times as sacct writes them."""
+
+import re
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
+
+from runcast.formats.slurm.columns import Record
+from runcast.notation.durations import clock_seconds
+from runcast.notation.units import MEMORY_BYTES
+
+_MEMORY = re.compile(r"(\d+(?:\.\d+)?)([kmgtp]?)([cn]?)")
+_COUNT = re.compile(r"(\d+(?:\.\d+)?)([km]?)")
+_GPUS = re.compile(r"(?:^|,)(?:gres[/:])?gpu(:[^,=]*?)?[=:](\d+)(?=[,(]|$)")
+_NO_TIME = ("", "Unknown", "None")
+
+seconds = lru_cache(2**16)(clock_seconds)
+
+
+@lru_cache(4096)
+def trackable(text: str) -> dict[str, str]:
+    return dict(item.partition("=")[::2] for item in text.split(","))
+
+
+@lru_cache(4096)
+def count(text: str) -> int:
+    number = _COUNT.fullmatch(text.lower())
+    return round(float(number[1]) * MEMORY_BYTES[number[2] or "b"]) if number else 0
+
+
+@lru_cache(4096)
+def memory_gb(text: str, nodes: int = 1, cpus: int = 1, bare_unit: str = "m") -> float:
+    """For the whole job. Before Slurm 21.08 a last letter says per CPU or per node."""
+    if not (size := _MEMORY.fullmatch(text.lower())):
+        return 0
+    gigabytes = float(size[1]) * MEMORY_BYTES[size[2] or bare_unit] / MEMORY_BYTES["g"]
+    return gigabytes * {"c": cpus, "n": nodes, "": 1}[size[3]]
+
+
+def gpus(record: Record, nodes: int) -> int | None:
+    """For the whole job, and None if no column would tell."""
+    if tres := record.get("alloctres") or record.get("reqtres"):
+        return _gpus(tres)
+    gres = record.get("allocgres") or record.get("reqgres")
+    return _gpus(gres) * max(nodes, 1) if gres else 0 if "allocgres" in record or "reqgres" in record else None
+
+
+@lru_cache(4096)
+def _gpus(text: str) -> int:
+    """`gres/gpu=2` is the total of `gres/gpu:a100=1` and the like, where it is listed."""
+    found = _GPUS.findall(text)
+    return next((int(number) for model, number in found if not model), sum(int(number) for _, number in found))
+
+
+class Clock:
+    """Reads times into seconds since 1970, and remembers what it had to assume."""
+
+    def __init__(self, zone: tzinfo | None) -> None:
+        self._zone = zone
+        self.assumed_utc = False
+        self.unreadable: str | None = None
+
+    def read(self, text: str) -> float | None:
+        if text in _NO_TIME:
+            return None
+        if text.isdecimal() and len(text) in (9, 10):
+            return float(text)
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            self.unreadable = text
+            return None
+        if moment.tzinfo is None:
+            self.assumed_utc = self._zone is None
+            moment = moment.replace(tzinfo=self._zone or UTC)
+        return moment.timestamp()

@@ -1,0 +1,226 @@
+"""The records in `sacct --parsable2`, which quotes nothing: a cell may hold the delimiter, or a line break."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+
+from runcast.common.errors import Invalid, quote
+from runcast.formats.files import File
+from runcast.formats.slurm import columns
+from runcast.formats.slurm.columns import Record
+from runcast.notation.slurm import SACCT_COLUMNS
+
+RUN_THIS = f"Run: sacct -a -P -S now-90days -o {SACCT_COLUMNS}"
+
+_TOP_LINES = 10
+_LINES_CONSULTED = 20_000
+# Slurm keeps some tens of kilobytes of a command line.
+_MOST_LINES_IN_A_RECORD = 5000
+# Only the likeliest column may hold more delimiters than this, which keeps the search linear.
+_MOST_DELIMITERS_IN_A_CELL = 50
+_DELIMITER = re.compile(r"[^A-Za-z\r]+")
+_ALIGNED = re.compile(r" *\w+(?: +\w+)+ *\r?\n-+(?: -+)+ *\r?$", re.MULTILINE)
+_KNOWN_STATE = re.compile("(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_MEMORY|RUNNING|PENDING|NODE_FAIL)( by .*)?")
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    delimiter: str
+    titles: list[str]
+
+
+def is_sacct_text(file: File) -> bool:
+    lines = file.opening.split("\n")
+    if not (header := _find_header(lines)):
+        return _is_aligned(file.opening) or _lacks_header(lines[0])
+    if header.delimiter == "|":
+        return True
+    # Anyone's table may have an id, a state and an elapsed time. Only sacct's has nothing but its columns and states.
+    has_state = any(_KNOWN_STATE.search(line) for line in lines[header.line + 1 :]) or not any(lines[header.line + 1 :])
+    is_ours = all(columns.is_column(title) for title in header.titles if title) and has_state
+    return is_ours and "state" in header.titles and _Reader(header, lines[header.line + 1 :]).starts_well()
+
+
+def read_records(file: File) -> Iterator[Record]:
+    # Each user's names are in that user's own encoding.
+    lines = file.text(errors="backslashreplace").replace("\r\n", "\n").split("\n")
+    first = next(at for at, line in enumerate(lines) if line.strip())
+    if not (header := _find_header(lines, first)):
+        if _is_aligned(file.opening):
+            raise Invalid(f"The sacct output is in aligned columns, which cut values short. {RUN_THIS}")
+        raise Invalid(f"The file is sacct output without its header. Leave out --noheader (-n). {RUN_THIS}")
+    if "state" not in header.titles or not {"elapsed", "elapsedraw"} & set(header.titles):
+        raise Invalid(f"The sacct output needs the columns State and Elapsed. {RUN_THIS}")
+    return _Reader(header, lines[header.line + 1 :], lines[header.line]).records()
+
+
+def _find_header(lines: Sequence[str], first: int = 0) -> _Header | None:
+    for at, line in enumerate(lines[first : first + _TOP_LINES], first):
+        line = line.replace('"', "").strip(" \r").lower()
+        if (delimiter := _DELIMITER.search(line)) and delimiter[0].strip(" "):
+            titles = line.split(delimiter[0])
+            if {"jobid", "jobidraw"} & set(titles) and {"state", "elapsed", "elapsedraw"} & set(titles):
+                return _Header(at, delimiter[0], titles)
+    return None
+
+
+def _is_aligned(opening: str) -> bool:
+    heading = _ALIGNED.match(opening)
+    return heading is not None and "JobID" in heading[0]
+
+
+def _lacks_header(line: str) -> bool:
+    cells = re.split(r"[|,;\t]", line.strip())
+    return all(
+        any(re.fullmatch(form, cell) for cell in cells) for form in (columns.JOB_ID, _KNOWN_STATE, columns.CLOCK)
+    )
+
+
+class _Reader:
+    def __init__(self, header: _Header, lines: Sequence[str], header_text: str = "") -> None:
+        self._header, self._lines, self._header_text = header, lines, header_text
+        self._titles, self._delimiter = header.titles, header.delimiter
+        # `--parsable` ends each line with a delimiter, so its header ends with an empty title.
+        forms = [columns.FORMS.get(title) if title else "()" for title in self._titles]
+        self._forms = [re.compile(form) if form else None for form in forms]
+        self._checked = [(at, form.fullmatch) for at, form in enumerate(self._forms) if form]
+        self._usual = {title: re.compile(form, re.DOTALL) for title, form in columns.USUAL_FORMS.items()}
+        self._texts = [at for at, title in enumerate(self._titles) if title in columns.TEXTS]
+        self._lists = [at for at, title in enumerate(self._titles) if title in columns.LISTS and self._delimiter == ","]
+        self._state = re.compile(columns.STATE)
+        self._likeliest = max(self._texts, key=lambda at: columns.TEXTS.index(self._titles[at]), default=None)
+
+    def starts_well(self) -> bool:
+        try:
+            return next(self.records(), None) is not None or not any(self._lines)
+        except Invalid:
+            return False
+
+    def records(self) -> Iterator[Record]:
+        # The last line that was a record as it stood, and the odd lines since, which may go on with it.
+        held: list[str] | None = None
+        odd: list[int] = []
+        for number, cells in enumerate(chain(map(self._plain, self._lines), [[]])):
+            if cells is None:
+                odd += [] if self._is_filler(self._lines[number]) else [number]
+                continue
+            for ready in self._mended(held, odd, cells) if odd else [held] if held else ():
+                yield dict(zip(self._titles, ready, strict=True))
+            held, odd = cells, []
+
+    def _plain(self, line: str) -> list[str] | None:
+        """The cells of a line that is a whole record as it stands, or as a spreadsheet has quoted it."""
+        is_quoted = '"' in line and self._delimiter in (",", ";", "\t") and "\r" not in line
+        if is_quoted and self._fits(cells := next(csv.reader([line], delimiter=self._delimiter))):
+            return cells
+        return cells if self._fits(cells := self._split(line)) else None
+
+    def _split(self, text: str) -> list[str]:
+        return columns.split_at_commas(text) if self._delimiter == "," else text.split(self._delimiter)
+
+    def _fits(self, cells: list[str]) -> bool:
+        return len(cells) == len(self._titles) and all([matches(cells[at]) for at, matches in self._checked])  # noqa: C419
+
+    def _is_filler(self, line: str) -> bool:
+        is_empty_row = self._split(line) == [""] * len(self._titles)
+        return not line.strip(" ") or is_empty_row or line.lstrip("\ufeff") == self._header_text
+
+    def _mended(self, before: list[str] | None, odd: Sequence[int], after: list[str]) -> list[list[str]]:
+        """The records in some odd lines and in the one before them. Working backwards gives each all of its lines."""
+        lines = [(number, self._lines[number]) for number in odd]
+        records: list[list[str]] = []
+        # Lines that no record has claimed yet, the last first.
+        loose: list[str] = []
+        has_state = False
+        for number, line in reversed([(odd[0], self._delimiter.join(before)), *lines] if before else lines):
+            loose.append(line)
+            has_state = has_state or any(map(self._state.fullmatch, self._split(line)))
+            may_open = has_state and self._may_open(line)
+            if may_open and (record := self._aligned(self._split("\n".join(reversed(loose))))):
+                records.append(record)
+            elif may_open and 0 in self._texts and (record := self._aligned(self._split(line))):
+                self._prefix(records[-1] if records else after, loose[:-1], odd[0])
+                records.append(record)
+            elif len(loose) > _MOST_LINES_IN_A_RECORD or (0 not in self._texts and self._is_cut(number, line)):
+                raise self._misfit(number)
+            else:
+                continue
+            loose, has_state = [], False
+        if loose:
+            self._prefix(records[-1] if records else after, loose, odd[0])
+        return records[::-1]
+
+    def _prefix(self, record: list[str], loose: Sequence[str], number: int) -> None:
+        """Lines that end no record can only be the start of a text in the first column."""
+        if (
+            not record
+            or 0 not in self._texts
+            or any(_KNOWN_STATE.fullmatch(cell) for line in loose for cell in self._split(line))
+        ):
+            raise self._misfit(number)
+        record[0] = "\n".join([*reversed(loose), record[0]])
+
+    def _misfit(self, number: int) -> Invalid:
+        return Invalid(
+            f"Line {self._header.line + number + 2} of the sacct output does not fit its header: "
+            f"{quote(self._lines[number])}. If the file is cut short, export it again; otherwise remove the line."
+        )
+
+    def _may_open(self, line: str) -> bool:
+        """Whether the cells ahead of the first text have their forms."""
+        ahead = min([*self._texts, *self._lists, len(self._titles)])
+        cells = self._split(line)
+        leading = zip(self._forms[:ahead], cells, strict=False)
+        return all(not form or form.fullmatch(cell) for form, cell in leading) and len(cells) > (ahead > 0)
+
+    def _is_cut(self, number: int, line: str) -> bool:
+        """Whether a line that is no record starts like one, and so is no part of a text either."""
+        cells = self._split(line)
+        at = self._titles.index("jobid" if "jobid" in self._titles else "jobidraw")
+        has_id = any(re.fullmatch(columns.JOB_ID, cell) for cell in cells[at : at + 1])
+        has_state = any(map(_KNOWN_STATE.fullmatch, cells[self._titles.index("state") :]))
+        # sacct ends its last line too.
+        return has_id and (has_state or (at == 0 and number == len(self._lines) - 1))
+
+    def _aligned(self, cells: list[str]) -> list[str] | None:
+        """Shares the cells out among the columns, in the way that looks most like the file's other records."""
+        spare = len(cells) - len(self._titles)
+        # By the number of spare cells used so far: how familiar the values are, how likely their columns, the values.
+        ways: dict[int, tuple[int, int, list[str]]] = {0: (0, 0, [])} if spare >= 0 else {}
+        for at, title in enumerate(self._titles):
+            extended: dict[int, tuple[int, int, list[str]]] = {}
+            for used, (familiar, likely, values) in ways.items():
+                for more in self._widths(at, spare - used):
+                    value = self._delimiter.join(cells[at + used : at + used + more + 1])
+                    form = self._forms[at]
+                    if not form.fullmatch(value) if form else "\n" in value and title not in columns.TEXTS:
+                        continue
+                    rank = columns.TEXTS.index(title) if title in columns.TEXTS else len(columns.TEXTS)
+                    merit = (familiar + self._familiarity(at, value), likely + more * rank)
+                    if used + more not in extended or merit > extended[used + more][:2]:
+                        extended[used + more] = (*merit, [*values, value])
+            ways = extended
+        return ways[spare][2] if spare in ways else None
+
+    def _widths(self, at: int, spare: int) -> Sequence[int]:
+        """How many of the spare cells the column may take."""
+        if at not in self._texts and at not in self._lists:
+            return [0]
+        few = range(min(spare, _MOST_DELIMITERS_IN_A_CELL) + 1)
+        return sorted({*few, *(spare - left for left in few)}) if at == self._likeliest else few
+
+    def _familiarity(self, at: int, value: str) -> int:
+        """A known user or partition says most, and an empty cell least: two delimiters in a row make one."""
+        usual = self._usual.get(self._titles[at])
+        if not (usual.fullmatch(value) if usual else value in self._seen[at]):
+            return 0
+        return 1 if not value else 2 if at in self._texts else 10
+
+    @cached_property
+    def _seen(self) -> list[set[str]]:
+        plain = filter(None, map(self._plain, islice(self._lines, _LINES_CONSULTED)))
+        return [set(cells) for cells in zip(*plain, strict=True)] or [set() for _ in self._titles]
