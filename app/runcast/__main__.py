@@ -1,6 +1,6 @@
 """Makes `python -m runcast` the `runcast` command."""
 
-from runcast.cli.main import run
+from runcast.cli.start import run
 
 if __name__ == "__main__":
     run()

@@ -1,0 +1,259 @@
+"""`runcast sites`."""
+
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from runcast.cli import output, searching
+from runcast.cli.arguments import AsJson, Key, Url, assignments, connect
+from runcast.cli.commands.imports import Timezone, describe_left_out
+from runcast.cli.nextflow import config_for
+from runcast.cli.searching import AsCsv
+from runcast.client.sites import ImportedJobs
+from runcast.client.transport import DEFAULT_URL
+from runcast.common.errors import Invalid
+from runcast.notation import phrases
+from runcast.notation.durations import format_duration
+from runcast.notation.submissions import format_memory, read_submission
+
+group = typer.Typer()
+
+
+def _text(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+Site = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
+Level = Annotated[float, typer.Option(min=0, max=1, metavar="SHARE", help="The share of jobs that a limit is to hold.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", dir_okay=False, help="By default, stdout.")
+]
+Where = Annotated[list[str] | None, _text("FIELD:GLOB", "Keep only the jobs whose user, name or queue matches.")]
+Map = Annotated[list[str] | None, _text("COLUMN:FIELD", "Read a table's column as this field of a job.", "--map")]
+Ignore = Annotated[list[str] | None, _text("COLUMN", "Do not read this column.")]
+RuntimeColumn = Annotated[str | None, _text("COLUMN", "The column with the runtimes.")]
+Unit = Annotated[str | None, _text("ms|s|min|h", "The unit of durations, if the table gives none.")]
+Decimal = Annotated[str | None, _text("point|comma", "The decimal mark, if the table leaves it open.")]
+DayFirst = Annotated[str | None, _text("true|false", "Whether 01/02/2024 is in February.")]
+Sheet = Annotated[str | None, _text("NAME", "The workbook's sheet with the jobs.")]
+
+DEFAULT_LEVEL = 0.99
+_READING_OPTIONS = ("timezone", "ignore", "runtime_column", "unit", "decimal", "day_first", "sheet")
+_USAGE = {
+    "jobs": "jobs",
+    "timed_out": "timed out",
+    "out_of_memory": "out of memory",
+    "requested_core_hours": "core-hours requested",
+    "used_core_hours": "used",
+    "requested_gb_hours": "GB-hours requested",
+    "used_gb_hours": "used",
+}
+
+
+class GroupBy(StrEnum):
+    user = "user"
+    name = "name"
+    queue = "queue"
+
+
+@group.callback(invoke_without_command=True)
+def overview(context: typer.Context, as_json: AsJson = False, url: Url = DEFAULT_URL, key: Key = None) -> None:
+    """Keep a scheduler's jobs, and estimate the time and memory of new ones. Alone, lists the sites."""
+    if context.invoked_subcommand is None:
+        list_sites(as_json, url, key)
+
+
+@group.command("list")
+def list_sites(as_json: AsJson = False, url: Url = DEFAULT_URL, key: Key = None) -> None:
+    """List the sites."""
+    with connect(url, key) as client:
+        sites = client.sites()
+    if as_json:
+        output.show_json(sites)
+    elif sites:
+        rows = (
+            (each.name, f"{each.jobs:,}", f"{each.in_flight:,}", output.moment(each.newest_job_at)) for each in sites
+        )
+        output.show_table(("site", "jobs", "in flight", "newest job"), rows)
+    else:
+        output.say("No sites yet. Add one with `runcast sites import SITE FILE`.")
+
+
+@group.command("import")
+def import_jobs(
+    context: typer.Context,
+    site: Site,
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH", exists=True, allow_dash=True, help="Files or folders; - is stdin.")
+    ],
+    timezone: Timezone = None,
+    where: Where = None,
+    map_: Map = None,
+    ignore: Ignore = None,
+    runtime_column: RuntimeColumn = None,
+    unit: Unit = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+    sheet: Sheet = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Answer as if, and store nothing.")] = False,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Store the jobs in sacct's output, a Nextflow trace, an SWF log or a table. A new site is created."""
+    options = reading_options(context.params)
+    with connect(url, key) as client, output.upload_progress() as progress:
+        stored = client.import_jobs(site, with_standard_input(paths), progress=progress, dry_run=dry_run, **options)
+    if as_json:
+        return output.show_json(stored)
+    show_stored(str(paths[0]) if len(paths) == 1 else phrases.count(len(paths), "path"), site, stored)
+    return output.say("Nothing was stored (dry run).") if dry_run else None
+
+
+def reading_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The import options among a command's parameters. NAME=VALUE is understood as NAME:VALUE."""
+    pairs = {name: given[parameter] or () for name, parameter in (("where", "where"), ("map", "map_"))}
+    options = {name: [re.sub(r"^([^:=]+)=", r"\1:", item) for item in items] for name, items in pairs.items()}
+    return {
+        name: value for name, value in (options | {name: given[name] for name in _READING_OPTIONS}).items() if value
+    }
+
+
+def with_standard_input(paths: Iterable[Path]) -> list[Path]:
+    return [Path("/dev/stdin") if path == Path("-") else path for path in paths]
+
+
+def show_stored(source: str, site: str, stored: ImportedJobs) -> None:
+    others = {"updated": stored.updated, "already stored": stored.duplicates, "too old to keep": stored.expired}
+    counts = [phrases.count(stored.created, "new job"), *(f"{n:,} {what}" for what, n in others.items() if n)]
+    output.say(f"{source} -> {site}: {', '.join(counts)}.")
+    show_remarks(stored["left_out"], stored.warnings)
+
+
+def show_remarks(left_out: Iterable[Mapping[str, Any]], warnings: Iterable[str]) -> None:
+    for line in (*map(describe_left_out, left_out), *(f"Warning: {warning}" for warning in warnings)):
+        output.note(line)
+
+
+@group.command("export")
+def export_jobs(site: Site, file: Output = None, url: Url = DEFAULT_URL, key: Key = None) -> None:
+    """Write all of a site's jobs as CSV, which `sites import` and `backtest` read."""
+    with connect(url, key) as client:
+        _write(client.export_jobs(site), file)
+
+
+@group.command("estimate")
+def estimate(
+    site: Site,
+    fields: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FIELD=VALUE]...", help="Such as user=ann name=align cores=16 time=4h memory=32G."),
+    ] = None,
+    level: Level = DEFAULT_LEVEL,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Estimate the runtime and the limits of a job that is about to be submitted."""
+    with connect(url, key) as client:
+        found = client.estimate(site, level=level, **read_submission(assignments(fields)))
+    if as_json:
+        return output.show_json(found)
+    rows = [
+        ("Typical runtime", format_duration(found.runtime_s) if found.runtime_s else "unknown"),
+        (
+            f"Time limit ({phrases.level(level)})",
+            format_duration(found.time_limit_s) if found.time_limit_s else "unknown",
+        ),
+        ("Memory limit per node", format_memory(found.memory_limit_gb) if found.memory_limit_gb else "unknown"),
+        ("Based on", found.basis),
+    ]
+    return output.show_table(None, rows)
+
+
+@group.command("report")
+def report(
+    site: Site,
+    by: Annotated[GroupBy, typer.Option(help="What to group the jobs by.")] = GroupBy.user,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many rows the table shows.")] = 20,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Show requested against used time and memory, worst waste first."""
+    searching.one_format(json=as_json, csv=as_csv)
+    with connect(url, key) as client:
+        usages = client.site_report(site, by.value)
+    if as_json:
+        output.show_json(usages)
+    elif as_csv:
+        fields = [by.value, *_USAGE, "wasted_core_hours", "wasted_gb_hours"]
+        searching.show_csv([fields, *([usage[field] for field in fields] for usage in usages)])
+    elif usages:
+        rows = ([usage.group or "(none)", *(f"{usage[field]:,.0f}" for field in _USAGE)] for usage in usages[:limit])
+        output.show_table([by.value, *_USAGE.values()], rows)
+        if len(usages) > limit:
+            output.say(f"And {len(usages) - limit:,} more, which --limit or --csv shows.")
+    else:
+        output.say("No job of this site has run yet.")
+
+
+@group.command("delete")
+def delete_site(
+    site: Site,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Delete a site for good, with its jobs."""
+    with connect(url, key) as client:
+        what = f"the site {site} and its {phrases.count(client.site(site).jobs, 'job')}"
+        if not (yes or (sys.stdin.isatty() and typer.confirm(f"Delete {what} for good?"))):
+            raise Invalid(f"Nothing was deleted. To delete {what} for good, give --yes.")
+        client.delete_site(site)
+    output.say(f"Deleted {what}.")
+
+
+@group.command("nextflow")
+def nextflow(
+    site: Site, level: Level = DEFAULT_LEVEL, file: Output = None, url: Url = DEFAULT_URL, key: Key = None
+) -> None:
+    """Write a Nextflow config with the time and memory of each process, which grow on a retry."""
+    with connect(url, key) as client:
+        _write(config_for(client, site, level).encode(), file)
+
+
+@group.command("plugin")
+def plugin(
+    site: Site,
+    apply: Annotated[bool, typer.Option("--apply", help="Tighten the limits, instead of advising on them.")] = False,
+    memory: Annotated[bool, typer.Option("--memory", help="Treat memory too, and not only time.")] = False,
+    level: Level = DEFAULT_LEVEL,
+    file: Output = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Write cli_filter.lua, the plugin with which Slurm's own sbatch asks this site."""
+    from runcast.cli.slurm.plugin import plugin_source
+
+    with connect(url, key) as client:
+        # The plugin keeps silent when it gets no answer, so a wrong setting has to show here.
+        client.estimate(site, level=level)
+        source = plugin_source(url=client.http.url.rstrip("/"), site=site, apply=apply, memory=memory, level=level)
+    _write(source.encode(), file)
+    if key:
+        output.note("The key is not in the plugin. Put a read key in runcast.curlrc, as the plugin's settings show.")
+
+
+def _write(content: bytes, file: Path | None) -> None:
+    if file is None:
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+    else:
+        file.write_bytes(content)

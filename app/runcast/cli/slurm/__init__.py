@@ -1,0 +1,1 @@
+"""Working beside Slurm: submitting jobs with tighter limits, and following its accounting."""

@@ -1,0 +1,108 @@
+"""`runcast sbatch`. Whatever goes wrong here, the job is still submitted."""
+
+import os
+import pwd
+import shutil
+import signal
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from threading import Thread
+from typing import NoReturn
+
+from runcast.cli import output
+from runcast.cli.slurm.options import CommandLine, LeaveAlone, effective_options, read_command_line
+from runcast.cli.slurm.request import Request
+from runcast.client import Client
+from runcast.client.sites import Estimate
+from runcast.common.errors import RuncastError
+from runcast.notation.slurm import OPT_OUT
+
+_PATIENCE_S = 1.0
+_MODES = ("time", "time,memory", "off")
+_ONLY_PRINT = {"help", "usage", "version"}
+
+
+def submit(arguments: list[str]) -> NoReturn:
+    if not (sbatch := shutil.which("sbatch")):
+        output.note("runcast: sbatch is not on the PATH. Run this where you would run sbatch.")
+        sys.exit(127)
+    try:
+        arguments = _tightened(arguments)
+    except Exception as error:
+        is_foreseen = isinstance(error, LeaveAlone | RuncastError | OSError)
+        output.note(f"runcast: limits left as they are: {str(error).rstrip('.') if is_foreseen else repr(error)}.")
+    # Python ignores these, and sbatch would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(sbatch, ["sbatch", *arguments])
+
+
+def _tightened(arguments: list[str]) -> list[str]:
+    mode = os.environ.get("RUNCAST_TIGHTEN") or "time"
+    if mode not in _MODES:
+        raise LeaveAlone(f"RUNCAST_TIGHTEN is none of {', '.join(map(repr, _MODES))}")
+    if mode == "off" or _ONLY_PRINT & (line := read_command_line(arguments)).options.keys():
+        return arguments
+    options = effective_options(line, _script(line), os.environ)
+    if OPT_OUT in options.get("comment", ""):
+        return arguments
+    request = Request(options)
+    estimate = _estimate(request)
+    tightening = request.tightened(estimate.time_limit_s, estimate.memory_limit_gb if "memory" in mode else None)
+    if "quiet" not in options:
+        changes = ", ".join(tightening.changes) or "nothing to tighten"
+        output.note(f"runcast: {changes} ({estimate.basis}).")
+    return [*arguments[: line.end_of_options], *tightening.arguments, *arguments[line.end_of_options :]]
+
+
+def _script(line: CommandLine) -> str:
+    if "wrap" in line.options:
+        return ""
+    if line.script is None:
+        return os.fsdecode(_peek_at_standard_input())
+    if not Path(line.script).is_file():
+        # sbatch looks on the PATH too, and a pipe can be read only once.
+        if not (found := shutil.which(line.script, os.R_OK)) or not Path(found).is_file():
+            raise LeaveAlone("the script is not a plain file")
+        return os.fsdecode(Path(found).read_bytes())
+    return os.fsdecode(Path(line.script).read_bytes())
+
+
+def _peek_at_standard_input() -> bytes:
+    from tempfile import TemporaryFile
+
+    with TemporaryFile(buffering=0) as copy:
+        content = sys.stdin.buffer.read()
+        copy.write(content)
+        copy.seek(0)
+        os.dup2(copy.fileno(), 0)
+    return content
+
+
+def _estimate(request: Request) -> Estimate:
+    if not (site := os.environ.get("RUNCAST_SITE")):
+        raise LeaveAlone("RUNCAST_SITE names no site")
+    fields = request.question() | {"user": pwd.getpwuid(os.getuid()).pw_name}
+    # As the reader of sacct spells bytes that are not UTF-8.
+    fields["name"] = os.fsencode(fields["name"]).decode(errors="backslashreplace")
+    client, level = Client(retries=0), os.environ.get("RUNCAST_LEVEL")
+    return _in_time(lambda: client.estimate(site, level=float(level) if level else None, **fields))
+
+
+def _in_time(ask: Callable[[], Estimate]) -> Estimate:
+    """A socket's timeout covers neither a name lookup nor an answer that trickles in."""
+    answer: Future[Estimate] = Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(ask())
+        except Exception as error:
+            answer.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    try:
+        return answer.result(_PATIENCE_S)
+    except TimeoutError:
+        raise LeaveAlone(f"Runcast did not answer within {_PATIENCE_S:g} s") from None

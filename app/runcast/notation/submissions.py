@@ -1,0 +1,40 @@
+"""A site's job as people type it on the command line and in the dashboard."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from runcast.common.errors import Invalid, quote
+from runcast.notation.durations import parse_duration
+from runcast.notation.sizes import read_amount
+
+_FIELDS = ("user", "name", "queue", "cores", "nodes", "gpus", "input_bytes", "requested_s", "requested_memory_gb")
+_SHORT_NAMES = {"time": "requested_s", "memory": "requested_memory_gb", "input": "input_bytes"}
+
+
+def read_submission(typed: Mapping[str, str]) -> dict[str, Any]:
+    """The API's fields, from texts such as `time=4h` and `memory=32G`. Blanks are left out."""
+    job: dict[str, Any] = {}
+    for name, text in typed.items():
+        if (field := _SHORT_NAMES.get(name, name)) not in (*_FIELDS, "id", "submitted_at"):
+            raise Invalid(f"A job has no field {quote(name)}. It has {', '.join((*_FIELDS[:6], *_SHORT_NAMES))}.")
+        if text.strip():
+            job[field] = _value(name, field, text)
+    return job
+
+
+def _value(name: str, field: str, text: str) -> Any:
+    if name == "time" and text.strip().isdecimal():
+        raise Invalid(f"time: {quote(text)} has no unit, and Slurm's is not Runcast's. Write it like 90min or 4h.")
+    if name == "memory" and text.strip().isdecimal():
+        raise Invalid(f"memory: {quote(text)} has no unit. Write it like 4000M or 32G.")
+    if field == "requested_s":
+        return parse_duration(text)
+    if field == "requested_memory_gb":
+        return read_amount(field, text, "memory", {}) or text
+    if field == "input_bytes" and (size := read_amount(field, text, "size", {field: "bytes"})):
+        return round(size)
+    return text
+
+
+def format_memory(gigabytes: float) -> str:
+    return f"{gigabytes * 1024:.0f} MB" if gigabytes < 1 else f"{gigabytes:,.1f} GB"

@@ -1,0 +1,111 @@
+"""A real Slurm with accounting, in a network namespace of its own. Its nodes never start, so jobs stay pending."""
+
+import ctypes
+import os
+import re
+import shutil
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+from tests.support.waiting import eventually
+
+PROGRAMS = ("slurmctld", "slurmdbd", "sbatch", "mariadbd", "curl", "ip")
+_CLONE_NEWNET = 0x40000000
+_SLURM_CONF = """\
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+SlurmUser=root
+StateSaveLocation={folder}
+SlurmctldPidFile={folder}/slurmctld.pid
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoreFlags=job_comment
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+GresTypes=gpu
+AccountingStorageTRES=gres/gpu
+NodeName=n[1-4] NodeAddr=127.0.0.1 Port=[7001-7004] CPUs=32 RealMemory=2000000 Gres=gpu:4
+PartitionName=cpu Nodes=ALL Default=YES State=DOWN
+PartitionName=long Nodes=ALL State=DOWN
+"""
+_SLURMDBD_CONF = """\
+AuthType=auth/none
+DbdHost=localhost
+SlurmUser=root
+PidFile={folder}/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StorageUser=root
+"""
+
+
+def is_available():
+    return os.geteuid() == 0 and all(map(shutil.which, PROGRAMS))
+
+
+@contextmanager
+def private_network():
+    """For this thread, and the threads and processes that it starts: Slurm without authentication stays unreachable."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open("/proc/thread-self/ns/net") as outside:
+        if libc.unshare(_CLONE_NEWNET):
+            raise OSError(ctypes.get_errno(), "Cannot make a network namespace")
+        try:
+            # Slurm resolves no address on a host that has only 127.0.0.1.
+            for command in ("ip link set lo up", "ip address add 127.0.0.2/8 dev lo"):
+                subprocess.run(command.split(), check=True)
+            yield
+        finally:
+            libc.setns(outside.fileno(), _CLONE_NEWNET)
+
+
+class Slurm:
+    def __init__(self, folder):
+        self.folder = folder
+        self.environment = {"SLURM_CONF": str(folder / "slurm.conf")}
+
+    def __enter__(self):
+        folder = self.folder
+        (folder / "slurm.conf").write_text(_SLURM_CONF.format(folder=folder))
+        (folder / "slurmdbd.conf").write_text(_SLURMDBD_CONF.format(folder=folder))
+        (folder / "slurmdbd.conf").chmod(0o600)
+        (folder / "db").mkdir()
+        with ExitStack() as self._started:
+            self._start(
+                *("mariadbd", "--no-defaults", "--user=root", "--skip-grant-tables", f"--datadir={folder}/db"),
+                *(f"--socket={folder}/db.sock", "--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0"),
+            )
+            eventually((folder / "db.sock").exists, timeout_s=60)
+            self._start("slurmdbd", "-D")
+            eventually(lambda: self.run("sacctmgr", "show", "cluster", check=False).returncode == 0, timeout_s=60)
+            self._start("slurmctld", "-D", "-i")
+            eventually(lambda: self.run("sinfo", check=False).returncode == 0, timeout_s=60)
+            self._running = self._started.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._running.close()
+
+    def run(self, *command, check=True, env=None, **more):
+        environment = os.environ | self.environment | (env or {})
+        more = more if "input" in more else more | {"stdin": subprocess.DEVNULL}
+        done = subprocess.run(
+            command, env=environment, cwd=self.folder, capture_output=True, errors="surrogateescape", timeout=60, **more
+        )
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def job(self, submission):
+        """What slurmctld holds of the job that sbatch has just reported."""
+        job_id = re.search(r"\d+", submission.stdout)[0]
+        fields = {"time": "%l", "memory": "%m", "name": "%j", "comment": "%k"}
+        line = self.run("squeue", "-h", "-j", job_id, "-o", "\x1f".join(fields.values()) + "\x1e").stdout
+        return dict(zip(fields, line.partition("\x1e")[0].split("\x1f"), strict=True)) | {"id": job_id}
+
+    def _start(self, *command):
+        with (self.folder / f"{command[0]}.log").open("w") as log:
+            process = subprocess.Popen(command, env=os.environ | self.environment, stdout=log, stderr=log)
+        self._started.callback(process.wait)
+        self._started.callback(process.kill)
