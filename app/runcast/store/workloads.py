@@ -1,6 +1,8 @@
 """Finding and creating workloads."""
 
 import re
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, joinedload
@@ -48,8 +50,24 @@ def set_dimensions(workload: Workload, dimensions: Dimensions) -> None:
 
 def create_workload(session: Session, name: str, dimensions: Dimensions) -> Workload:
     """Returns it locked. If another request has just created it, that one stands."""
-    row = {"name": name, "roles": dimensions.roles, "defaults": dimensions.defaults, "units": dimensions.units}
-    session.execute(
-        insert(session, Workload).values(**row, auto_train=True, created_at=now(session)).on_conflict_do_nothing()
-    )
+    create_workloads(session, {name: dimensions})
     return get_workload(session, name, lock=True)
+
+
+def create_workloads(
+    session: Session, dimensions: Mapping[str, Dimensions], ids: Mapping[str, int] | None = None
+) -> set[str]:
+    """Returns the names that were not taken. `ids`, if given, has been reserved for all of them."""
+    shared = {"auto_train": True, "created_at": now(session)}
+    rows = [
+        {"name": name, **asdict(dimensions[name]), **shared, **({"id": ids[name]} if ids else {})}
+        for name in sorted(dimensions)
+    ]
+    creation = insert(session, Workload).on_conflict_do_nothing().returning(Workload.name)
+    return set(session.scalars(creation, rows)) if rows else set()
+
+
+def lock_workloads(session: Session, names: Collection[str]) -> dict[str, Workload]:
+    """Those that exist, by name. They are locked in order, so that two requests cannot wait for each other."""
+    query = sa.select(Workload).where(Workload.name.in_(names)).order_by(Workload.id).with_for_update(key_share=True)
+    return {each.name: each for each in session.scalars(query.execution_options(populate_existing=True))}

@@ -27,9 +27,9 @@ from runcast.services.runs.routing import Destination, Router
 from runcast.services.runs.undo import Withdrawal, get_import, take_back, workloads_of
 from runcast.store.database import Database, now
 from runcast.store.revision import announce_change
-from runcast.store.runs import staging
+from runcast.store.staging import staging
 from runcast.store.tables import Import
-from runcast.store.workloads import check_name, find_workload
+from runcast.store.workloads import check_name, create_workloads, lock_workloads
 
 _SHOWN_REASONS = 5
 _PREVIEWED = 5
@@ -116,10 +116,10 @@ class _Upload:
 
         self._destination, self._options, self._remarks = destination, options, Remarks()
         self._sources = read_upload(path, options, self._remarks)
-        if not self._sources:
-            raise _nothing_to_store(self._remarks)
-        check_ignored(self._sources, options)
-        self._parts = choose(self._sources, options, self._remarks)
+        self._parts = []
+        if with_runs := list(filter(len, self._sources)):
+            check_ignored(with_runs, options)
+            self._parts = choose(with_runs, options, self._remarks)
         with path.open("rb") as file:
             self._digest = hashlib.file_digest(file, "sha256").hexdigest()
         self._given = options.model_dump(include=set(ImportOptions.model_fields) - _INSTRUCTIONS, exclude_defaults=True)
@@ -173,7 +173,7 @@ class _Upload:
         plans, groups = [], []
         for name in sorted({*routes, *(disowned if destination.is_by_job and not destination.prefix else ())}):
             plan, parts = Plan(session, name, removed.get(name, set())), routes.get(name, [])
-            if not self._fill(plan, parts, remarks, is_named=name in router.named):
+            if parts and not self._fill(plan, parts, remarks, is_named=name in router.named):
                 continue
             for run in plan.stored_by_id(list(disowned.get(name, ()))).values():
                 plan.updated += exclude(plan, run, disowned[name][run.id], remarks)
@@ -207,20 +207,22 @@ class _Upload:
 
     def _write(self, db: Database, draft: _Draft) -> str:
         plans = {plan.name: plan for plan in draft.plans}
-        with staging(db, {name: plan.new for name, plan in plans.items()}) as (session, staged):
-            # Locked in order, so that imports cannot deadlock.
-            workloads = {
-                name: plans[name].lock(session) if name in plans else find_workload(session, name, lock=True)
-                for name in sorted({*plans, *draft.revisions})
-            }
-            emptied = [workload for name in draft.revisions if (workload := workloads[name])]
-            if {each.name: each.import_revision for each in emptied} != draft.revisions:
+        new = {name: plan for name, plan in plans.items() if plan.workload is None}
+        into_stored = {name: plan.new for name, plan in plans.items() if name not in new}
+        with staging(db, {name: plan.new for name, plan in new.items()}, into_stored) as (session, staged):
+            created = create_workloads(session, {name: new[name].dimensions for name in new}, staged.reserved_ids)
+            workloads = lock_workloads(session, {*plans, *draft.revisions})
+            revisions = {name: each.import_revision for name, each in workloads.items() if name in draft.revisions}
+            if created != new.keys() or not plans.keys() <= workloads.keys() or revisions != draft.revisions:
                 raise Outdated
+            for name in into_stored:
+                plans[name].check(session, workloads[name])
             if draft.replaced:
-                take_back(db, session, draft.replaced, emptied, {name: plan.held for name, plan in plans.items()})
+                held = {name: plan.held for name, plan in plans.items()}
+                take_back(db, session, draft.replaced, [workloads[name] for name in revisions], held)
             record = self._record(session)
             for name, plan in plans.items():
-                plan.carry_out(db, session, workloads[name], staged, record)  # type: ignore[arg-type]
+                plan.carry_out(db, session, workloads[name], staged, record)
             if draft.replaced:
                 announce_change(session)
             return record.id

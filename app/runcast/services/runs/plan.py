@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import asdict
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -15,10 +14,11 @@ from runcast.modeling.dimensions import Dimensions
 from runcast.services.runs.ingest import make_up_ids, note_new_runs
 from runcast.services.runs.undo import is_blank, note_rewritten
 from runcast.store.database import Database
-from runcast.store.runs import StagedRuns, StoredRun, last_sequence, rewrite_runs, runs_with_ids
+from runcast.store.runs import StoredRun, last_sequence, rewrite_runs, runs_with_ids
 from runcast.store.spans import Spans, covers, sequences_between, to_spans
+from runcast.store.staging import StagedRuns
 from runcast.store.tables import Import, ImportPart, Run, Workload
-from runcast.store.workloads import create_workload, find_workload, set_dimensions
+from runcast.store.workloads import find_workload, set_dimensions
 
 
 class Outdated(Exception):
@@ -37,6 +37,7 @@ class Plan:
         self.dimensions = self.target or Dimensions({})
         self.readings: list[Reading] = []
         self.new: list[NewRun] = []
+        self._ids: set[str | None] = set()
         self.duplicates = self.updated = 0
         # The stored runs that the file has too.
         self.held: set[int] = set()
@@ -76,52 +77,41 @@ class Plan:
         return bool(changed)
 
     def finish(self) -> None:
+        self._ids = {run.id for run in self.new}
         make_up_ids(self.new)
         if self.workload and self.removed:
             self._keep_exclusions(self.workload)
         if self.workload:
             self._held_spans = to_spans(sequences_between(self.session, self.workload.id, self.held), self.held)
 
-    def lock(self, session: Session) -> Workload:
-        """Creates the workload if it is new."""
-        workload, planned = find_workload(session, self.name, lock=True), self.workload
-        if workload is None and planned is None:
-            workload = create_workload(session, self.name, self.dimensions)
-            if workload.dimensions == self.dimensions and not (workload.run_count or workload.import_revision):
-                workload.from_import = True
-                return workload
-        if workload is None or planned is None or _state(workload) != _state(planned):
+    def check(self, session: Session, workload: Workload) -> None:
+        """That the stored workload, now locked, is as the plan found it. Runs posted since seldom matter."""
+        if self.workload is None or _state(workload) != _state(self.workload):
             raise Outdated
-        if workload.run_count != planned.run_count:
-            posted = session.scalars(
-                sa.select(Run.id).where(Run.workload_id == workload.id, Run.sequence > self._through)
-            )
-            if self.dimensions.roles != workload.roles or not self._new_ids.isdisjoint(posted):
+        if workload.run_count != self.workload.run_count:
+            since = sa.select(Run.id).where(Run.workload_id == workload.id, Run.sequence > self._through)
+            if self.dimensions.roles != workload.roles or self._ids.intersection(session.scalars(since)):
                 raise Outdated
-        return workload
 
     def carry_out(self, db: Database, session: Session, workload: Workload, staged: StagedRuns, record: Import) -> None:
-        before, last = workload.dimensions, last_sequence(session, workload.id)
+        before, owned = workload.dimensions, []
         set_dimensions(workload, self.dimensions)
         rewrite_runs(session, self.rewrites)
-        owned = self._insert(session, workload, staged, last, record.created_at) if self.new else []
+        if self.new:
+            owned = staged.insert(workload, self.new, record.created_at)
+            note_new_runs(session, workload, len(self.new))
         previous: dict[str, Any] = {"runs": {str(sequence): old for sequence, old in self._previous.items()}}
         if is_changed := self.target is not None and before != self.dimensions:
-            through = owned[0][1] if owned else last
+            through = last_sequence(session, workload.id)
             previous["dimensions"] = {"before": asdict(before), "after": asdict(self.dimensions), "through": through}
         if is_changed or self.rewrites:
             note_rewritten(db, session, workload)
+        workload.from_import |= self.workload is None
         workload.import_revision += 1
         part = ImportPart(import_id=record.id, workload_id=workload.id, owned=owned, held=self._held_spans)
         part.created, part.duplicates, part.updated = len(self.new), self.duplicates, self.updated
         part.previous = previous if is_changed or self.rewrites else None
         session.add(part)
-
-    def _insert(self, session: Session, workload: Workload, staged: StagedRuns, after: int, at: datetime) -> Spans:
-        staged.insert(workload, self.new, at)
-        note_new_runs(session, workload, len(self.new))
-        first = sa.select(sa.func.min(Run.sequence)).where(Run.workload_id == workload.id, Run.sequence > after)
-        return [[session.scalars(first).one(), last_sequence(session, workload.id)]]
 
     def _keep_exclusions(self, workload: Workload) -> None:
         """A run that the user had excluded stays so in its replacement."""
@@ -130,10 +120,6 @@ class Plan:
         for run in self.new if reasons else ():
             if run.id in reasons and not is_automatic(reasons[run.id]):
                 run.excluded, run.exclusion_reason = True, reasons[run.id]
-
-    @cached_property
-    def _new_ids(self) -> set[str | None]:
-        return {run.id for run in self.new}
 
     @cached_property
     def _imports(self) -> list[tuple[Import, Spans]]:

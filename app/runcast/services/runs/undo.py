@@ -1,6 +1,6 @@
 """Listing imports, and taking one back."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -20,7 +20,7 @@ from runcast.store.revision import announce_change
 from runcast.store.runs import last_sequence, rewrite_runs
 from runcast.store.spans import Spans, from_spans, sequences_between, to_spans
 from runcast.store.tables import Check, Import, ImportPart, ModelVersion, Run, Workload
-from runcast.store.workloads import get_workload, set_dimensions
+from runcast.store.workloads import get_workload, lock_workloads, set_dimensions
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _describe(session: Session, record: Import) -> ImportInfo:
 
 def undo_import(db: Database, import_id: str) -> Undone:
     with db.write() as session:
-        workloads = workloads_of(session, [import_id], lock=True)
+        workloads = lock_workloads(session, [each.name for each in workloads_of(session, [import_id])]).values()
         get_import(session, import_id)
         undone = take_back(db, session, [import_id], workloads)
         announce_change(session)
@@ -82,13 +82,9 @@ def get_import(session: Session, import_id: str) -> Import:
     return found
 
 
-def workloads_of(session: Session, import_ids: Sequence[str], lock: bool = False) -> Sequence[Workload]:
-    touched = sa.select(ImportPart.workload_id).where(ImportPart.import_id.in_(filter(str.isalnum, import_ids)))
-    # Ordered as Python orders names, in which imports lock them.
-    found = sorted(session.scalars(sa.select(Workload).where(Workload.id.in_(touched))), key=lambda each: each.name)
-    for workload in found if lock else ():
-        session.refresh(workload, with_for_update={"key_share": True})
-    return found
+def workloads_of(session: Session, import_ids: Sequence[str]) -> Sequence[Workload]:
+    touched = sa.select(ImportPart.workload_id).where(ImportPart.import_id.in_([*filter(str.isalnum, import_ids)]))
+    return session.scalars(sa.select(Workload).where(Workload.id.in_(touched))).all()
 
 
 class Withdrawal:
@@ -117,7 +113,7 @@ def take_back(
     db: Database,
     session: Session,
     import_ids: Sequence[str],
-    workloads: Sequence[Workload],
+    workloads: Iterable[Workload],
     refilled: Mapping[str, Collection[int]] | None = None,
 ) -> Undone:
     """`workloads` are locked. `refilled` has those that a replacement goes into, with the runs that it holds."""
