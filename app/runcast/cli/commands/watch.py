@@ -10,8 +10,9 @@ import typer
 from runcast.cli import output
 from runcast.cli.arguments import Key, Url, connect
 from runcast.cli.commands.imports import JobPattern, Keep, Timezone
+from runcast.cli.slurm.watching import SacctWatch
 from runcast.cli.watching.folders import Folder, ObjectStore
-from runcast.cli.watching.source import Source
+from runcast.cli.watching.source import Source, without_password
 from runcast.cli.watching.state import State, default_folder
 from runcast.cli.watching.watcher import Watcher
 from runcast.client.transport import DEFAULT_URL
@@ -21,7 +22,7 @@ from runcast.notation.durations import parse_duration
 
 def watch(
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="A folder, s3://bucket/logs, or a Spark History Server's address.")
+        str, typer.Argument(metavar="SOURCE", help="A folder, s3://bucket/logs, a History Server's address, or sacct.")
     ],
     once: Annotated[bool, typer.Option("--once", help="Make one pass and stop, for cron.")] = False,
     every: Annotated[str, typer.Option(metavar="DURATION", help="The pause between passes.")] = "1min",
@@ -29,6 +30,7 @@ def watch(
     job_pattern: JobPattern = None,
     keep: Keep = None,
     timezone: Timezone = None,
+    site: Annotated[str | None, typer.Option(metavar="NAME", help="With `sacct`: the site to keep current.")] = None,
     state: Annotated[
         Path | None, typer.Option(metavar="FOLDER", file_okay=False, help="Where to note what has been sent.")
     ] = None,
@@ -38,14 +40,21 @@ def watch(
     """Keep importing the logs that appear in SOURCE, each into its recurring job's workload."""
     pause_s = parse_duration(every)
     options: dict[str, Any] = {"prefix": prefix, "job_pattern": job_pattern, "keep": keep, "timezone": timezone}
+    if (source == "sacct") != (site is not None):
+        raise Invalid("--site and the source sacct go together, as in: runcast watch sacct --site NAME")
+    if site is not None and any(options.values()):
+        raise Invalid("--prefix, --job-pattern, --keep and --timezone are for logs. Leave them out with --site.")
     with connect(url, key) as client:
-        logs = _source(source)
-        sent = State(state or default_folder(), [logs.name, client.http.url, options])
-        poll = Watcher(client, logs, sent, options).poll
+        if site is None:
+            logs = _source(source)
+            sent = State(state or default_folder(), [logs.name, client.http.url, options])
+            poll = Watcher(client, logs, sent, options).poll
+        else:
+            poll = SacctWatch(client, site).poll
         if once:
             poll()
         else:
-            output.say(f"Watching {logs.name}. Stop with Ctrl-C.")
+            output.say(f"Watching {without_password(source)}. Stop with Ctrl-C.")
             _repeat(poll, pause_s)
 
 
