@@ -13,7 +13,7 @@ from runcast.store import queue
 from runcast.store.database import Database
 from runcast.store.migrate import open_database
 from runcast.store.revision import announce_change
-from runcast.store.tables import UNFINISHED, Base, Heartbeat, Revision, Training
+from runcast.store.tables import UNFINISHED, Base, Heartbeat, Revision, Run, Training, Workload
 
 # These describe the processes on a database, not what users stored in it.
 _STAYS_BEHIND = (Heartbeat.__tablename__, Revision.__tablename__)
@@ -52,7 +52,11 @@ def _check_stopped(source: Database, worker_timeout_s: float) -> None:
 
 def _copy_table(reading: Session, writing: Session, table: sa.Table) -> int:
     count = 0
-    rows = reading.execute(sa.select(table).execution_options(yield_per=_ROWS_AT_A_TIME))
+    query = sa.select(table)
+    if table is Run.__table__:
+        # A large import that was killed leaves runs with no workload, whose id the target may give out again.
+        query = query.where(Run.workload_id.in_(sa.select(Workload.id)))
+    rows = reading.execute(query.execution_options(yield_per=_ROWS_AT_A_TIME))
     for batch in rows.partitions():
         writing.execute(table.insert(), [row._asdict() for row in batch])
         count += len(batch)
