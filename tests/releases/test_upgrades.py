@@ -1,8 +1,12 @@
+import gzip
+import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from runcast.modeling.predictor import FORMAT
+from runcast.modeling.domain import MachineSize
+from runcast.modeling.predictor import FORMAT, Predictor
 from tests.releases.freeze import PATH, RUNS, thaw
 from tests.support.local import LocalService
 from tests.support.service import Service, expect
@@ -52,3 +56,17 @@ def test_a_worker_takes_what_a_release_left_in_the_queue(release, database_url):
     frozen = thaw(release, database_url)
     with Service(database_url) as service:
         assert_queued_training_succeeds(service, frozen)
+
+
+def test_gp_versions_of_format_1_give_the_answers_that_they_gave():
+    """Fitted and asked by that release, on random mixes of roles with labels, machines, outliers and timeouts."""
+    for case in json.loads(gzip.decompress((Path(__file__).parent / "gp-format-1.json.gz").read_bytes())):
+        predictor = Predictor.open(
+            case["document"], {name: MachineSize(*size) for name, size in case["catalogue"].items()}
+        )
+        forecast = predictor.model.forecast(predictor.domain.encode(case["configs"], pool_unseen=True))
+        answers = [
+            *(row for level in (0.9, 0.99, 0.3) for row in forecast.bounds(level)),
+            forecast.probability_within(300.0),
+        ]
+        np.testing.assert_allclose(answers, case["answers"], rtol=1e-6)

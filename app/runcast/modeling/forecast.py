@@ -47,6 +47,7 @@ class Tail:
     # (n,) for a tail that differs by point: what the squares of its quantiles are multiplied by.
     weights: Floats | None = None
     _tables: dict[float, tuple[Floats, Floats]] = field(default_factory=dict, repr=False)
+    _latest: dict[tuple[float, float], tuple[Floats, Floats, float]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, forecast: "Forecast", runtimes_s: Floats, timed_out: Mask | None = None) -> "Tail":
@@ -77,15 +78,20 @@ class Tail:
     def from_json(cls, stored: Mapping[str, Any]) -> "Tail":
         return cls(np.array(stored["quantiles"]), stored["scale"])
 
-    def offsets(self, standard: Floats, scales: Floats, degrees_of_freedom: float) -> Floats:
-        """(k, n) log ratios to the median, at (k, 1) quantiles of Student's t that are not below zero."""
-        squares = standard * standard
-        own = np.interp(squares, *self._table(degrees_of_freedom))
-        offsets: Floats = np.sqrt((own if self.weights is None else own * self.weights) + squares * self._added(scales))
-        return offsets
+    def lift(self, offsets: Floats, level: float, scales: Floats, degrees_of_freedom: float, log: bool) -> None:
+        """Raises the (2, n) offsets from the median of the central interval's upper end, and of the limit.
+
+        They are log ratios, or else shares of the median.
+        """
+        squares, own, reach = self._at(degrees_of_freedom, level)
+        # Most jobs' records ask for no more than Student's t gives, and a scheduler waits on each array operation.
+        if not log or reach > self.scale or np.count_nonzero(scales < reach):
+            least = np.sqrt((own if self.weights is None else own * self.weights) + squares * self._added(scales))
+            least = least if log else np.expm1(np.minimum(least, _LARGEST_LOG / 2))
+            np.maximum(offsets, least, out=offsets, where=squares > 0)
 
     def standardise(self, offsets: Floats, scales: Floats, degrees_of_freedom: float) -> Floats:
-        """The inverse of `offsets`, for one offset a point."""
+        """The inverse of `lift`: the quantile of Student's t at which each point reaches its offset."""
         knots, own = self._table(degrees_of_freedom)
         own = own if self.weights is None else own * self.weights[:, None]
         wanted, reached = offsets * offsets, own + self._added(scales)[:, None] * knots
@@ -98,6 +104,17 @@ class Tail:
 
     def _added(self, scales: Floats) -> Floats:
         return np.maximum(scales * scales - self.scale**2, 0.0)
+
+    def _at(self, degrees_of_freedom: float, level: float) -> tuple[Floats, Floats, float]:
+        """(2, 1) of each column of `_table`, and the scale at which Student's t reaches as far as the tail."""
+        found = self._latest.get((degrees_of_freedom, level))
+        if found is None:
+            squares = np.maximum(_multipliers(degrees_of_freedom, level)[4:, 1:], 0) ** 2
+            own = np.interp(squares, *self._table(degrees_of_freedom))
+            found = squares, own, float(np.sqrt(own / np.maximum(squares, 1e-12)).max())
+            self._latest.clear()
+            self._latest[degrees_of_freedom, level] = found
+        return found
 
     def _table(self, degrees_of_freedom: float) -> tuple[Floats, Floats]:
         """Squares of Student's quantiles, and of the tail's own, which rise strictly so that they can be inverted."""
@@ -147,12 +164,11 @@ class Forecast:
 
     def bounds(self, level: float) -> Bounds:
         """Central intervals that hold with probability `level`, and the one-sided limit that does."""
-        multipliers = _multipliers(self.degrees_of_freedom, level)
-        offsets = multipliers.dot(np.array((self.typical_scale, self.run_scale)))
+        offsets = _multipliers(self.degrees_of_freedom, level).dot(np.array((self.typical_scale, self.run_scale)))
         if self.upper_stretch is not None:
             np.multiply(offsets, self.upper_stretch, out=offsets, where=offsets > 0)
-        upper = slice(4, 6 if level > 0.5 else 5)
-        self._lift(offsets[upper], multipliers[upper, 1:])
+        for tail in self.tails:
+            self._lift(offsets[4:], tail, level)
         return Bounds(*self._seconds(offsets + self.center))
 
     def quantile(self, level: float) -> Floats:
@@ -183,14 +199,13 @@ class Forecast:
         """With no upper quantile below those of `tail`."""
         return replace(self, tails=(*self.tails, tail))
 
-    def _lift(self, offsets: Floats, standard: Floats) -> None:
-        for tail in self.tails:
-            if self.log:
-                least = tail.offsets(standard, self.upper_scale, self.degrees_of_freedom)
-            else:
-                ratios = tail.offsets(standard, self.upper_scale / self._unit, self.degrees_of_freedom)
-                least = self._unit * np.expm1(np.minimum(ratios, _LARGEST_LOG / 2))
-            np.maximum(offsets, least, out=offsets)
+    def _lift(self, offsets: Floats, tail: Tail, level: float) -> None:
+        if self.log:
+            tail.lift(offsets, level, self.upper_scale, self.degrees_of_freedom, log=True)
+        else:
+            relative = offsets / self._unit
+            tail.lift(relative, level, self.upper_scale / self._unit, self.degrees_of_freedom, log=False)
+            np.multiply(relative, self._unit, out=offsets)
 
     @property
     def _unit(self) -> Floats:

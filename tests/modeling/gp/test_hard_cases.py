@@ -101,3 +101,43 @@ def test_the_upper_bound_opens_for_a_memory_cliff_beyond_the_data():
     assert model.holds(3 * 800, vms=2, input=16)
     assert model.holds(8 * 3200, vms=2, input=64)
     assert model.bounds({"vms": 2, "input": 16}).prediction_low_s[0] > 800 / 1.5
+
+
+def nightly(nights, seed=0):
+    random = np.random.default_rng(seed)
+    inputs = 100 * 1.005 ** np.arange(nights) * random.lognormal(0, 0.03, nights)
+    return measure([{"vms": 8, "input": size} for size in inputs], lambda vms, input: 20 * input, 0.05, seed=seed)
+
+
+@pytest.mark.parametrize("step", [1, 1.5, 3])
+@pytest.mark.parametrize("vms", [4, 7, 8.01, 9, 16])
+def test_off_the_only_cluster_ever_run_no_answer_is_surer_and_none_counts_on_a_gain(vms, step):
+    runs = [(config, seconds * (step if night >= 45 else 1)) for night, (config, seconds) in enumerate(nightly(60))]
+    model, inputs = Unscored(dataset_of(VMS_AND_INPUT, runs)), [50, 100, 120, 128, 135, 200]
+    measured, asked = (model.bounds(*grid(vms=[each], input=inputs), level=0.9) for each in (8, vms))
+    widths = [bounds.prediction_high_s / bounds.prediction_low_s for bounds in (measured, asked)]
+    assert (widths[1] >= widths[0] * (1 - 1e-9)).all()
+    if step == 1:
+        assert (asked.prediction_high_s >= measured.prediction_high_s * 0.97).all()
+
+
+def test_a_year_of_nights_makes_a_small_model():
+    model = Unscored(dataset_of(VMS_AND_INPUT, nightly(365)))
+    assert len(json.dumps(model.document)) < 30_000
+    assert model.bounds(*grid(vms=[8], input=[100, 250, 600])).runtime_s == pytest.approx([2000, 5000, 12000], rel=0.03)
+    assert model.diagnostics["noise"] == pytest.approx(0.05, rel=0.15)
+    assert len(model.diagnostics["points"]) == 365
+
+
+@pytest.mark.parametrize("exponent", [0, 2])
+def test_binning_inputs_does_not_pass_their_effect_off_as_noise(exponent):
+    runs = measure(grid(input=np.geomspace(1, 20, 300)), lambda input: 100 * input**exponent, noise=0.005)
+    assert Unscored(dataset_of({"input": "size"}, runs)).diagnostics["noise"] == pytest.approx(0.005, rel=0.25)
+
+
+def test_beyond_the_data_the_99_percent_limit_allows_for_a_surprise():
+    model = Unscored(dataset_of(VMS, measure(grid(vms=[4, 5, 6, 7, 8, 9, 10]), lambda vms: 800 / vms, repeats=10)))
+    limits = model.bounds({"vms": 8}, {"vms": 13}, level=0.99)
+    within, beyond = limits.time_limit_s / limits.runtime_s
+    assert within < 1.2 < 2.5 < beyond
+    assert model.bounds({"vms": 13}, level=0.9).prediction_high_s < 1.35 * 800 / 13

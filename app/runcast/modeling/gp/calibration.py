@@ -1,5 +1,6 @@
 """What the intervals allow for besides the posterior variance: noise, distance from the data, outliers and misfit."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,9 @@ def widths(solution: Solution, knots: Floats, noise: Floats) -> list[float]:
     configurations = np.count_nonzero(counts)
     heard = configurations / (configurations + CALIBRATION_PRIOR)
     flattered = _UNFLATTERED / (_UNFLATTERED + configurations)
-    return [float(width**flattered * needed**heard) for width in WIDTHS.values()]
+    below, above = (float(width**flattered * needed**heard) for width in WIDTHS.values())
+    # With slow runs above it, the half below the median takes in more than half of the ordinary ones.
+    return [below / math.sqrt(1 - _set_aside(solution)), above]
 
 
 def student(runs: int) -> dict[str, float]:
@@ -140,10 +143,14 @@ def _slow_share(solution: Solution) -> float:
     return float(max(slow.sum() - 1, 0) / (observations.runs.sum() + CALIBRATION_PRIOR))
 
 
+def _set_aside(solution: Solution) -> float:
+    """The share of all runs that are slow ones."""
+    return float(min(solution.cells.slow.mean() + _slow_share(solution), 0.4))
+
+
 def median_lift(solution: Solution) -> float:
     """How far the median of all runs lies above the curve, which follows the ordinary ones."""
-    share = min(solution.cells.slow.mean() + _slow_share(solution), 0.4)
-    return float(np.sqrt(solution.learnt.run_variance) * ndtri(0.5 / (1 - share)))
+    return float(np.sqrt(solution.learnt.run_variance) * ndtri(0.5 / (1 - _set_aside(solution))))
 
 
 def outlier_corrections(solution: Solution) -> dict[str, Floats]:

@@ -145,7 +145,7 @@ class GaussianProcess:
         variances = read[:2]
         for table in self._tables:
             table.add(located, center, variances)
-        noise = np.interp(center, self._noise_knots, self._noise)
+        noise = np.interp(center, self._noise_knots, self._noise) if len(self._noise) > 1 else self._noise
         for table in self._levels:
             table.add(located, center, variances)
         scales = np.sqrt(variances + self._widening * noise)
