@@ -18,7 +18,7 @@ DEGREES_OF_FREEDOM, _FEWEST_DEGREES, _ENOUGH_RUNS = 5.0, 3.0, (10, 50)
 DRIFT = {"faster": 0.08, "slower": 0.15}
 # With more input or fewer resources any step may meet a cliff, as when data outgrow the memory. So the variance above
 # grows in proportion to the distance, after a short ramp.
-CLIFF_VARIANCE, _RAMP = 0.35, 0.1
+CLIFF_VARIANCE, _RAMP = 0.31, 0.1
 # More than a doubling away, the curve may have turned round altogether.
 TURN, _TURN_DISTANCE = 0.45, 0.7
 # This far beyond any one dimension's range, the chance of a surprise is at its full height.

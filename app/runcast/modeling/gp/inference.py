@@ -159,9 +159,7 @@ def learn(
         if not outliers_first or done >= 2 * _HEAD_START:
             sizes += step
         if outliers_first or done >= _HEAD_START:
-            sites = sites.toward(
-                update_sites(observations.logs, observations.censored, *leave_one_out(sites, precision, weights))
-            )
+            sites = sites.toward(update_sites(observations, *leave_one_out(sites, precision, weights)))
     kernel, run_variance = evidence.kernel(sizes, CAUTION * np.linalg.inv(curvature).diagonal() / 2)
     tilt, tables = shapes.average()
     return Hyperparameters(kernel, run_variance, slopes + tilt, tables, sites)
@@ -241,7 +239,7 @@ def _sparse_posterior(
         left_out = 1 / np.maximum(1 - np.vecdot(scaled.dot(covariance), scaled), 1e-9)
         expected = sites.logs - (sites.logs - trend - basis.dot(coefficients)) * left_out
         variances = noise + spread * (left_out - 1)
-        updated = update_sites(observations.logs, observations.censored, expected, variances)
+        updated = update_sites(observations, expected, variances)
     return Posterior(coefficients.dot(whitening), sites, expected, variances)
 
 

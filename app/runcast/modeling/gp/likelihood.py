@@ -24,7 +24,9 @@ _POOLED_REPEATS = 4
 # An input or parameter with more values than this is cut into as many bins, within these widths on its log scale.
 BINS, _BIN_WIDTHS = 12, (0.04, 0.1)
 # A slow run is this many deviations above the others of its cell, and at least this far in log runtime.
-_SLOW_DEVIATIONS, _SLOW_LOG = 3.5, 0.25
+_SLOW_DEVIATIONS, _SLOW_LOG = 3.0, 0.35
+# That deviation comes from runs within this many, which leave this share of a normal variance.
+_TRIM, _TRIMMED_VARIANCE = 2.0, 0.774
 # What slow runs would bring about by luck less often than this is taken as real.
 _UNLIKELY = 0.002
 
@@ -158,7 +160,7 @@ def _slow_runs(cells: Ints, logs: Floats, stopped: Mask) -> tuple[Mask, float, f
     squares = np.append(excess[excess != 0] ** 2, [_USUAL_SQUARE] * 3)
     variance = 10 * float(np.quantile(squares, 0.25))
     for _ in range(3):
-        variance = float(squares[squares <= _WILD**2 * variance].mean())
+        variance = float(squares[squares <= _TRIM**2 * variance].mean()) / _TRIMMED_VARIANCE
     far = max(_SLOW_DEVIATIONS * math.sqrt(variance), _SLOW_LOG)
     slow = excess > far
     share = slow.sum() / repeats
@@ -214,9 +216,9 @@ class Sites(NamedTuple):
         return Sites((self.logs + other.logs) / 2, (self.inflation + other.inflation) / 2)
 
 
-def update_sites(logs: Floats, censored: Mask, expected: Floats, variances: Floats) -> Sites:
+def update_sites(observations: Observations, expected: Floats, variances: Floats) -> Sites:
     """`expected` and `variances` are each observation's leave-one-out distribution, with ordinary noise."""
-    surprises = logs - expected
+    censored, surprises = observations.censored, observations.logs - expected
     rough = np.minimum(ROUGH_VARIANCES * variances, WILD_DEVIATION**2)
     spreads = np.array([variances, variances + rough, variances + WILD_DEVIATION**2, variances + ABSURD_DEVIATION**2])
     scores = -(np.log(spreads) + surprises**2 / spreads) / 2
@@ -225,7 +227,10 @@ def update_sites(logs: Floats, censored: Mask, expected: Floats, variances: Floa
         scores[:, censored], pulls[:, censored], precisions[:, censored] = _above(
             surprises[censored], spreads[:, censored]
         )
-    chances = _classify(np.exp(scores - scores.max(axis=0)), surprises > 0)
+    likelihoods = np.exp(scores - scores.max(axis=0))
+    # Where slow runs are common, so are small cells that hold nothing else.
+    likelihoods[2] *= 1 + (surprises > 0) * observations.luck / CHANCES["wild"]
+    chances = _classify(likelihoods, surprises > 0)
     precision = (chances * precisions).sum(axis=0)
     # A bound far below the curve says nothing. Its doubt is capped so that it can be heard again in the next round.
     precision = np.where(censored, np.maximum(precision, 1 / (variances + ABSURD_DEVIATION**2)), precision)
