@@ -34,7 +34,7 @@ _TAIL_SHARE, _KNOWN_REPEATS = 1 / 3, 10
 _NOISE_SLOPE_DEVIATION = 0.4
 
 
-# The share of the way to a outlying observation that is added to the deviation on that side: enough for a 90% interval.
+# The share of the way to an outlier that is added to the deviation on that side: enough for a 90% interval.
 DISCREPANCY = 0.65
 # Keeps the corrections at two inducing points that all but coincide from swinging.
 _RIDGE = 0.01

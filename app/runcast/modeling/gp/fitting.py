@@ -64,7 +64,7 @@ def _solve(dataset: Dataset, coordinates: Coordinates, located: Floats, random: 
         leveled = replace(observations, logs=observations.logs - look_up(levels, located))
         learnt = learn(coordinates, believed, located[inducing], leveled[inducing])
         found = posterior(learnt, located, leveled, inducing)
-        disputable = len(used) <= _DISPUTABLE and not leveled.confirmed.all()
+        disputable = 1 < len(used) <= _DISPUTABLE and not leveled.confirmed.all()
         robust = _robust_curve(coordinates, believed, located, leveled) if disputable else None
         return Solution(dataset, cells, coordinates, levels, used, located, leveled, inducing, learnt, found, robust)
 
