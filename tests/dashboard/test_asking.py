@@ -119,6 +119,7 @@ def test_a_failed_request_takes_the_old_answer_away(newcomer, job):
 
 
 def test_the_header_names_the_model_that_answers_and_links_keep_the_question(newcomer, job):
+    newcomer.allow(422)
     newcomer.open(f"{job}?type=c4.large&input=1e9")
     answer(newcomer.service.client.put(f"{job}/live", json={"version": newcomer.service.train(job, "mlr")}))
     newcomer.fill(vms=3)

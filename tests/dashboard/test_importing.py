@@ -123,6 +123,7 @@ def test_runtimes_a_thousand_times_the_stored_ones_need_confirming(newcomer):
 
 
 def test_options_do_not_outlive_their_file(newcomer):
+    newcomer.allow(409)
     newcomer.open("/import")
     panel = newcomer.page.get_by_text("How to read them")
     for name in ("a", "b"):
@@ -221,4 +222,4 @@ def test_a_price_list_is_imported_for_one_region_and_a_plan_says_so(newcomer):
     newcomer.service.train(path, "mlr")
     newcomer.open(f"{path}/plan?_node_hour=9")
     expect(newcomer.page.get_by_text("Prices in use")).to_contain_text("eu-west-1")
-    expect(newcomer.page.locator("#results .notice", has_text="Node price")).to_contain_text("m5.large")
+    expect(newcomer.page.locator("#results .notice", has_text="in place of the node")).to_contain_text("m5.large")

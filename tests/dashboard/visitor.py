@@ -38,7 +38,7 @@ class Visitor:
         return self.page.get_by_role("alert")
 
     def field(self, name):
-        return self.page.locator(f"[name={name}]")
+        return self.page.locator(f"[name={name}]").first
 
     def choose(self, files):
         """Takes the text of each file by its name."""

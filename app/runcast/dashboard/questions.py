@@ -50,6 +50,7 @@ class Plan(Shared):
     confidence: Probability = DEFAULT_CONFIDENCE
     budget: Amount | None = None
     include_failed: bool = False
+    include_risky: bool = False
     node_hour: Amount | None = None
     core_hour: Amount | None = None
     gb_hour: Amount | None = None

@@ -14,6 +14,7 @@ from runcast.notation import phrases, remedies
 from runcast.notation.durations import format_duration, format_interval, parse_duration
 from runcast.notation.remedies import NamedOption, NamedRoute
 from runcast.notation.terms import OPTIONS, Option
+from runcast.planning import notes
 
 MISSING = "–"
 COST_UNITS = {"price": "Cost", "core_hours": "Core-hours", "node_hours": "Node-hours"}
@@ -107,6 +108,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (exact_duration, import_options)},
     "configuration": phrases.configuration,
     "label": lambda name: OPTIONS[name].label,
+    "risk_notes": notes.on_risky,
     "cost_unit": COST_UNITS.get,
     "kind_name": lambda kind: _KINDS.get(kind, kind),
 }

@@ -67,9 +67,10 @@ OPTIONS = dict(
         _option("_confidence", "Confidence"),
         _option("_budget", "Budget for a run"),
         _option("_include_failed", "Include clusters that only failed", is_box=True),
+        _option("_include_risky", "Include clusters with a memory risk", is_box=True),
         _price("node_hour", "Node price", "node_hour"),
         _price("core_hour", "Core price", "core_hour"),
-        _price("gb_hour", "Memory price", "gb_hour"),
+        _price("gb_hour", "Price per GB", "gb_hour"),
         _price("cluster_hour", "Cluster price", "cluster_hour"),
         _price("startup", "Start-up time", "startup_s"),
         _price("minimum_billed", "Least billed", "minimum_billed_s"),
@@ -87,6 +88,7 @@ ROUTES = {
     f"GET {_WORKLOAD}/runs": Route("runcast export {}", "the Runs page", f"{_PAGE}/runs", "runs({})"),
     f"GET {_WORKLOAD}/models": Route("runcast models {}", "the Models page", f"{_PAGE}/models", "models({})"),
     f"POST {_WORKLOAD}/trainings": Route("runcast train {}", "the Models page", f"{_PAGE}/models", "train({})"),
+    f"GET {_WORKLOAD}/analysis": Route("runcast analyze {}", "the Analysis page", f"{_PAGE}/analysis"),
     f"PUT {_WORKLOAD}/profile": Route("runcast profile {}", "", ""),
     f"POST {_WORKLOAD}/imports": Route(
         "runcast import", "the import page", "/import?workload={}", "import_runs({}, ...)"

@@ -62,7 +62,7 @@ def _page(context: Context, request: Request, standing: Standing) -> Response:
         if over:
             typed.value(over, config.get(over))
             reach = None if view.to is None or over in domain.labels else float(typed.value(over, view.to))
-            values = what_if.values_along(domain, survey, config, over, reach)
+            values = what_if.values_along(domain, survey, config, over, reach, served.predictor.footprint is not None)
             drawing = _draw(context, name, config, over, values, view, [served, *others])
     except (Invalid, TooLarge) as problem:
         return unanswered(request, "curve.html", problem, **form)
@@ -73,11 +73,11 @@ def _draw(
     context: Context, name: str, config: Config, over: str, values: list[Value], view: View, models: list[Served]
 ) -> Mapping[str, Any]:
     served, *others = models
-    curve = what_if.curve_through(served, config, over, values, view.level)
+    curve = what_if.curve_through(served, config, over, values, view.level, view.unseen)
     overlaid, notes = [], []
     for other in (each for each in others if each.version != served.version):
         try:
-            overlaid.append(what_if.curve_through(other, config, over, values, view.level))
+            overlaid.append(what_if.curve_through(other, config, over, values, view.level, view.unseen))
         except Invalid as error:
             notes.append(f"Version {other.version} is not drawn. {error.detail}")
     fixed = {each: value for each, value in config.items() if each != over}

@@ -9,7 +9,7 @@
 
 const filledIn = (form) => new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim?.()));
 
-// Keeps the answer in `regions` true to the form, and in view. `request(signal)` gets the page with the answer.
+// Keeps the answer in `regions` true to the form, and in view.
 class Question {
   constructor(form, regions) {
     this.form = form;
@@ -17,16 +17,13 @@ class Question {
     this.answer = regions[0];
     this.asked = this.text;
     form.addEventListener("input", () => this.answer.classList.toggle("outdated", this.text !== this.asked));
-    new IntersectionObserver(() => isInView(this.answer) && (byId("glimpse").hidden = true), {
-      threshold: [0, 0.05, 0.1, 0.2, 0.5, 1],
-    }).observe(this.answer);
   }
 
   get text() {
     return String(filledIn(this.form));
   }
 
-  // Returns whether the answer is shown. A newer question overtakes an older one.
+  // `request(signal)` gets the page. Returns whether it is shown: a newer question overtakes an older one.
   async ask(request, { reveal = false, retry } = {}) {
     this.latest?.abort();
     const { signal } = (this.latest = new AbortController());
@@ -79,11 +76,9 @@ function bringIntoView(answer, reveal) {
   const glimpse = byId("glimpse");
   glimpse.textContent = gist.innerText.split("\n").filter(Boolean).slice(0, 2).join(": ");
   glimpse.classList.toggle("bad", gist.role === "alert");
-  glimpse.onclick = () => {
-    glimpse.hidden = true;
-    scroll();
-  };
+  glimpse.onclick = scroll;
   glimpse.hidden = false;
+  onscroll = onresize = () => (glimpse.hidden ||= isInView(answer));
 }
 
 function askInAddress(form) {
@@ -94,7 +89,8 @@ function askInAddress(form) {
   async function ask(reveal) {
     remember();
     const request = (signal) => fetchPage(question.regions, location.href, { signal });
-    if ((await question.ask(request, { reveal, retry: () => ask(true) })) && question.text === question.asked) remember();
+    const isShown = await question.ask(request, { reveal, retry: () => ask(true) });
+    if (isShown && question.text === question.asked) remember();
   }
 
   function adjustTo(choice) {
@@ -117,6 +113,9 @@ function askInAddress(form) {
     event.preventDefault();
     ask(true);
   });
+  // A page that opens on a refusal opens where that is.
+  const opening = question.answer.querySelector("[role=alert], .tile");
+  if (opening) bringIntoView(question.answer, opening.role === "alert");
 }
 
 function act(form, button) {
@@ -150,14 +149,11 @@ addEventListener("submit", (event) => {
 
 addEventListener("input", ({ target }) => target.form?.querySelector("[data-until-input]")?.remove());
 addEventListener("change", ({ target }) => {
-  if (target.dataset.ticks) document.getElementsByName(target.dataset.ticks).forEach((box) => (box.checked = target.checked));
+  if (target.type !== "checkbox") return;
+  const group = target.dataset.ticks ?? target.name;
+  if (target.dataset.ticks) document.getElementsByName(group).forEach((box) => (box.checked = target.checked));
   // With one box cleared, "all" is no longer true.
-  if (target.type === "checkbox" && !target.checked) {
-    const groups = document.querySelectorAll("[data-ticks]");
-    for (const all of groups) if (all.dataset.ticks === (target.dataset.ticks ?? target.name)) all.checked = false;
-  }
+  for (const all of document.querySelectorAll(`[data-ticks="${group}"]`)) all.checked &&= target.checked;
 });
 
 document.querySelectorAll("form[data-renews]:not([method=post])").forEach(askInAddress);
-// A page that opens on a refusal opens where that is.
-document.querySelector("main [role=alert]")?.scrollIntoView({ block: "nearest" });

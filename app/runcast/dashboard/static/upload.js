@@ -1,6 +1,7 @@
 // Forms that send files: <form data-uploads="outcome" action="/path">. Their other fields go into the query.
 //   data-previews              every change is sent as a dry run, and only a button with data-stores is not
 //   <details>                  holds options, which last as long as the files that they were set for
+//   <template>                 is said when the request to store gets no answer
 //   <button data-sets="a=b">   sets the field a to b first, as a refusal suggested
 
 const fieldsOf = (root) => [...root.querySelectorAll("[name]")];
@@ -54,7 +55,8 @@ function uploadFrom(form) {
       await checkReadable(picker);
       const address = `${form.getAttribute("action")}?${query}`;
       return fetchPage(question.regions, address, { method: "POST", body: bodyOf(files), signal }).catch((failure) => {
-        if (store && failure.isSilence) failure.explanation.push(" ", ...form.querySelector("template").content.cloneNode(true).childNodes);
+        const caveat = form.querySelector("template").content.cloneNode(true);
+        if (store && failure.isSilence) failure.explanation.push(" ", caveat);
         throw failure;
       });
     }
