@@ -12,7 +12,7 @@ from runcast.client import Client
 from runcast.common.errors import Invalid
 from runcast.notation import phrases
 from runcast.notation.csv_writing import to_csv
-from runcast.notation.durations import format_duration, format_interval
+from runcast.notation.durations import format_duration, format_interval, parse_duration
 from runcast.notation.ranges import parse_number, parse_space
 from runcast.notation.rows import COLUMNS, flat_row
 
@@ -45,6 +45,14 @@ def one_format(**chosen: bool) -> None:
 
 def numbers(items: Iterable[str] | None) -> dict[str, float] | None:
     return {name: parse_number(name, text) for name, text in assignments(items).items()} or None
+
+
+def prices(items: Iterable[str] | None) -> dict[str, float] | None:
+    """Those that are seconds can be typed as durations."""
+    return {
+        name: parse_duration(text, allow_zero=True) if name.endswith("_s") else parse_number(name, text)
+        for name, text in assignments(items).items()
+    } or None
 
 
 def read_space(client: Client, workload: str, choices: Iterable[str] | None) -> tuple[dict[str, Any], list[str]]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from runcast.modeling.traces.footprint import USABLE_FOR_CACHE, cache_fill
 from runcast.notation.durations import format_duration
-from runcast.notation.phrases import count, percent
+from runcast.notation.phrases import amount, count, percent
 from runcast.simulation.profile import Profile, Stage
 from runcast.simulation.replay import profiled_slots
 
@@ -139,7 +139,8 @@ def _few_tasks(run: _Run) -> Iterator[Finding]:
             min(sum(map(unused_s, narrow)), run.unused_s) / (run.slots * run.runtime_s),
             f"No stage has more than {count(widest, 'task')}, on {slots}."
             if widest < run.slots
-            else f"{_named(worst)} ran {count(worst.tasks, 'task')} on {slots} for {_span(worst)}.",
+            else f"{count(len(narrow), 'stage')} had too few tasks for {slots}. "
+            f"{_named(worst)} ran {worst.tasks:,} for {_span(worst)}.",
             "Use fewer executors, or more partitions: repartition, or lower spark.sql.files.maxPartitionBytes.",
         )
 
@@ -196,7 +197,7 @@ def _idle_executors(run: _Run) -> Iterator[Finding]:
     yield Finding(
         "idle_executors",
         1 - run.utilization,
-        f"Slots stood idle for {percent(1 - run.utilization)} of the time that they were held.",
+        f"Of {amount(run.paid_s / 3600)} slot-hours, {amount((1 - run.utilization) * run.paid_s / 3600)} ran no task.",
         "Lower spark.dynamicAllocation.maxExecutors or executorIdleTimeout."
         if is_dynamic
         else "Use fewer executors, or set spark.dynamicAllocation.enabled.",

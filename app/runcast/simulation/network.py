@@ -27,8 +27,9 @@ class Conditions(NamedTuple):
     # The stage's work is divided among this many tasks.
     task_counts: Ints
     stretch: Floats
-    # Added to the first task on each slot.
+    # Added to each of its first `cold_tasks` (cluster sizes,).
     warm_up_s: Floats
+    cold_tasks: Ints
     # From the end of its parents to its queueing.
     delay_s: Floats
     # (cluster sizes, most slots): when each slot is first free.
@@ -60,9 +61,9 @@ class Network:
         self._replication = np.arange(rows) % replications
         self._serve = serve if replications > 1 else serve_by_row
         self._conditions = conditions and Conditions._make(each.repeat(replications, axis=0) for each in conditions)
-        self._usable = (slots if conditions else np.minimum(slots, users * job.tasks)).repeat(replications)
+        usable = (slots if conditions else np.minimum(slots, users * job.tasks)).repeat(replications)
         ready_at = self._conditions.slots_ready_s if self._conditions else 0.0
-        self._free_at = np.where(np.arange(self._usable.max()) < self._usable[:, None], ready_at, _NEVER)
+        self._free_at = np.where(np.arange(usable.max()) < usable[:, None], ready_at, _NEVER)
         self._child_counts = np.array([len(children) for children in job.children])
         self._finished = np.zeros(rows, dtype=np.intp)
         self._response_s = np.empty((rows, self._jobs - users + 1))
@@ -111,7 +112,7 @@ class Network:
         )
         if conditions:
             durations_s *= (conditions.stretch[rows, stages] * profiled / counts)[:, None]
-            durations_s += conditions.warm_up_s[rows, stages, None] * (offsets < self._usable[rows, None])
+            durations_s += conditions.warm_up_s[rows, stages, None] * (offsets < conditions.cold_tasks[rows, None])
         durations_s[offsets >= counts[:, None]] = NO_TASK
         return durations_s
 

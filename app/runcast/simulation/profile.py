@@ -32,6 +32,7 @@ class Observed(Input):
     spilled_bytes: Bytes = 0
     peak_memory_bytes: Bytes = Field(default=0, description="The most execution memory seen in one task.")
     follows_cluster: bool = Field(default=False, description="Its number of tasks is set by the cluster's size.")
+    most_tasks: Annotated[int, Field(ge=1)] | None = Field(default=None, description="On any cluster, if it follows.")
 
 
 class Executors(Input):

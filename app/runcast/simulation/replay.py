@@ -1,16 +1,15 @@
 """One profiled run, replayed on other cluster sizes with what changes between them."""
 
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import numpy as np
 
-from runcast.common.arrays import Floats, Ints
+from runcast.common.arrays import Floats, Ints, Mask
 from runcast.simulation.durations import Durations
 from runcast.simulation.job import SimulatedJob
 from runcast.simulation.network import Conditions, Network
 from runcast.simulation.profile import Observed, Profile, Stage
-from runcast.simulation.simulator import effort
+from runcast.simulation.simulator import MAX_SLOTS, effort
 
 _UNOBSERVED = Observed(start_s=0, end_s=0)
 _MOST_REPLICATIONS, _REPLICATED_EFFORT = 8, 4000
@@ -50,6 +49,7 @@ class Replay:
         self._job = replace(job, durations=warmed)
         self._contention = np.array([_contention(each, effects) for each in observed])
         self._follows = np.array([each.follows_cluster and effects.partitions_follow for each in observed])
+        self._most_tasks = np.array([min(each.most_tasks or MAX_SLOTS, MAX_SLOTS) for each in observed])
         self._delay_s = np.array([each.delay_s for each in observed])
         self._rest_s = profile.overhead_s
         if profile.runtime_s is not None and all(stage.observed for stage in profile.stages):
@@ -61,24 +61,25 @@ class Replay:
     def has_effects(self) -> bool:
         return bool(self._warm_up_s.any() or self._contention.any() or self._follows.any())
 
-    def runtimes_s(self, slots: list[int]) -> Floats:
-        """`slots` are in rising order."""
-        thinks_s = np.zeros((len(self._durations_s), 1))
-        groups = (np.array(list(group)) for _, group in groupby(slots, key=lambda count: count > _WIDE))
-        ends_s = [
-            Network(self._job, group, 1, self._durations_s, thinks_s, self._conditions(group)).run() for group in groups
-        ]
-        runtimes_s: Floats = np.concatenate(ends_s).reshape(len(slots), -1).mean(axis=1) + self._rest_s
+    def runtimes_s(self, slots: Ints, as_logged: Mask) -> Floats:
+        """Where `as_logged`, every task takes what it took."""
+        thinks_s, runtimes_s = np.zeros((len(self._durations_s), 1)), np.empty(len(slots))
+        for group in filter(np.any, (slots <= _WIDE, slots > _WIDE)):
+            conditions = self._conditions(slots[group], as_logged[group])
+            ends_s = Network(self._job, slots[group], 1, self._durations_s, thinks_s, conditions).run()
+            runtimes_s[group] = ends_s.reshape(-1, len(thinks_s)).mean(axis=1) + self._rest_s
         return runtimes_s
 
-    def _conditions(self, slots: Ints) -> Conditions:
-        effects, profiled, ratio = self._effects, self._job.task_counts, slots[:, None] / self.slots
-        counts = np.where(self._follows, np.maximum((profiled * ratio).round(), 1), profiled).astype(np.intp)
-        crowding = np.minimum(counts, slots[:, None]) / np.minimum(profiled, self.slots)
+    def _conditions(self, slots: Ints, as_logged: Mask) -> Conditions:
+        profiled, felt = self._job.task_counts, np.where(as_logged, self.slots, slots)[:, None]
+        following = (profiled * felt / self.slots).round().clip(1, np.maximum(self._most_tasks, profiled))
+        counts = np.where(self._follows, following, profiled).astype(np.intp)
+        crowding = np.minimum(counts, felt) / np.minimum(profiled, self.slots)
         return Conditions(
             counts,
             crowding**self._contention,
-            self._warm_up_s * ratio**effects.warm_up_growth,
+            self._warm_up_s * (felt / self.slots) ** self._effects.warm_up_growth,
+            np.maximum(felt[:, 0].round(), 1).astype(np.intp),
             np.broadcast_to(self._delay_s, counts.shape),
             self._slots_ready_s(slots),
         )
@@ -112,7 +113,10 @@ def _warm_up_s(stage: Stage, wave: int, effects: Effects) -> float:
         return 0.0
     first_s = _median(stage.durations_s[:wave])
     if later_s := stage.durations_s[wave : 5 * wave]:
-        warm_up_s = first_s - _median(later_s)
+        warm_up_s, ordered = first_s - _median(later_s), sorted(later_s)
+        # A difference within the tasks' own scatter is chance.
+        quartiles_s = ordered[len(ordered) * 3 // 4] - ordered[len(ordered) // 4]
+        warm_up_s *= warm_up_s > 2 * quartiles_s / wave**0.5
     else:
         warm_up_s = effects.warm_up_per_deserialize * stage.observed.deserialize_s
         if warm_up_s and not stage.after:

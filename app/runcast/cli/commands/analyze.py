@@ -45,7 +45,7 @@ def analyze(
     from runcast.planning.analysis import AnalysisQuestion
     from runcast.services.planning.log_analysis import analyze_log
 
-    asked = {"deadline_s": deadline, "confidence": confidence, "prices": searching.numbers(price) or {}}
+    asked = {"deadline_s": deadline, "confidence": confidence, "prices": searching.prices(price) or {}}
     try:
         question = AnalysisQuestion.model_validate(asked)
     except ValidationError as error:

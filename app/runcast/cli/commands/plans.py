@@ -50,7 +50,7 @@ def recommend(
             _deadline_s=deadline,
             _confidence=confidence,
             _budget=budget,
-            _prices=searching.numbers(price),
+            _prices=searching.prices(price),
             _weights=searching.numbers(weight),
             _include_failed=include_failed,
             _include_risky=include_risky or None,
@@ -105,7 +105,7 @@ def curve(
     model = {"_level": level, "_version": version, "_kind": kind, "_unseen": unseen}
     with connect(url, key) as client:
         choices, dimensions = searching.read_space(client, workload, space)
-        answer = client.curve(workload, over, choices, _deadline_s=deadline, _prices=searching.numbers(price), **model)
+        answer = client.curve(workload, over, choices, _deadline_s=deadline, _prices=searching.prices(price), **model)
     if as_json:
         output.show_json(answer)
     elif as_csv:
@@ -131,7 +131,7 @@ def suggest(
 ) -> None:
     """Say which runs to measure next."""
     searching.one_format(json=as_json, csv=as_csv)
-    prices = searching.numbers(price)
+    prices = searching.prices(price)
     with connect(url, key) as client:
         choices, dimensions = searching.read_space(client, workload, space)
         answer = client.suggest(

@@ -119,9 +119,7 @@ def _is_file(job: str) -> bool:
 
 
 def _seconds(text: str | None) -> float | None:
-    if text is None:
-        return None
-    return 0.0 if text in ("0", "0s") else parse_duration(text)
+    return None if text is None else parse_duration(text, allow_zero=True)
 
 
 def _sizes(text: str) -> list[int]:

@@ -12,6 +12,7 @@ from runcast.simulation.profile import MAX_EXECUTORS, Executors, Observed
 
 _PARTITION_SETTINGS = ("spark.sql.shuffle.partitions", "spark.default.parallelism")
 _DEFAULT_SQL_PARTITIONS = 200
+_MOST_COALESCED_PER_SLOT = 1.5
 
 
 class Observer:
@@ -23,6 +24,8 @@ class Observer:
         self._start_ms = min((application.start or {}).get("Timestamp", np.inf), starts[0])
         self._ends_of_idling_ms = set(starts.tolist())
         self._end_ms = max((application.end or {}).get("Timestamp", 0), ends[-1])
+        partitions = application.settings.get(_PARTITION_SETTINGS[0], "")
+        self._sql_partitions = max(int(partitions), 1) if partitions.isdecimal() else _DEFAULT_SQL_PARTITIONS
         self.runtime_s = self._since_start_s(self._end_ms)
         self.executors = self._executors(describe_cluster(application, starts, ends))
 
@@ -42,6 +45,7 @@ class Observer:
             spilled_bytes=round(usage.total("spilled_bytes")),
             peak_memory_bytes=usage.peak_memory_bytes,
             follows_cluster=shuffle_read_bytes > 0 and self._follows_cluster(key, after),
+            most_tasks=self._sql_partitions if usage.is_coalesced else None,
         )
 
     def cached_bytes(self) -> float | None:
@@ -54,6 +58,9 @@ class Observer:
             return False
         application, size = self._application, len(executors.starts_s)
         count = len(application.tasks[key])
+        if self._usage.stages[key].is_coalesced:
+            # Adaptive SQL aims at a partition for each slot, unless they would be very large or very small.
+            return 1 <= count / (size * executors.slots_each) <= _MOST_COALESCED_PER_SLOT
         explained = {_DEFAULT_SQL_PARTITIONS, *(len(application.tasks[parent]) for parent in after)}
         is_set = str(count) in map(application.settings.get, _PARTITION_SETTINGS)
         return count in (size, size * executors.slots_each) and count not in explained and not is_set

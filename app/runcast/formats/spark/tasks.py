@@ -25,12 +25,13 @@ class Tasks:
 
     def add(self, index: int, launch_ms: float, finish_ms: float, bytes_read: int) -> bool:
         """Whether it counts: of a task's speculative twins and its reruns, only the first to succeed does."""
-        if index >= len(self._has_succeeded):
-            self._has_succeeded.extend(bytes(index + 1 - len(self._has_succeeded)))
-        if self._has_succeeded[index]:
+        has_succeeded = self._has_succeeded
+        if index >= len(has_succeeded):
+            has_succeeded += bytes(index + 1 - len(has_succeeded))
+        elif has_succeeded[index]:
             return False
-        self._has_succeeded[index] = True
-        self._times_ms.extend((launch_ms, max(launch_ms, finish_ms)))
+        has_succeeded[index] = True
+        self._times_ms.fromlist([launch_ms, finish_ms if finish_ms > launch_ms else launch_ms])
         self.bytes_read += bytes_read
         return True
 

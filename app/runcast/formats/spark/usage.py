@@ -1,5 +1,6 @@
 """What a log says of memory, spill, shuffles and garbage collection."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,9 +12,10 @@ Event = dict[str, Any]
 StageKey = tuple[int, int]
 
 # Parsing every task's metrics would double the time to read a log. A stage's first tasks are read, then a sample and
-# each that is the longest so far, and all of them once one has spilled or cached.
-_FIRST_TASKS, _SAMPLE_EVERY = 4, 32
+# each that is far the longest so far, and all of them once one has spilled or cached.
+_FIRST_TASKS, _SAMPLE_EVERY, _FAR_LONGER = 2, 64, 2
 _MAX_BLOCKS = 2_000_000
+_COALESCING = re.compile("AQEShuffleRead|CustomShuffleReader")
 _TOTALS = {
     "internal.metrics.jvmGCTime": "gc_ms",
     "internal.metrics.diskBytesSpilled": "spilled_bytes",
@@ -26,7 +28,7 @@ _TOTALS = {
 class StageUsage:
     tasks: int = 0
     task_ms: float = 0
-    longest_ms: float = 0
+    notable_ms: float = 0
     reads_all: bool = False
     sampled_ms: float = 0
     sampled: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_TOTALS.values(), 0))
@@ -35,6 +37,8 @@ class StageUsage:
     deserialize_ms: list[float] = field(default_factory=list)
     peak_memory_bytes: float = 0
     submitted_ms: float | None = None
+    # Adaptive SQL chose its partitions.
+    is_coalesced: bool = False
     # The cached data set that it reads, and those that it is the first to compute.
     reads_cache: int | None = None
     fills_cache: list[int] = field(default_factory=list)
@@ -66,8 +70,8 @@ class Usage:
         took_ms = about["Finish Time"] - about["Launch Time"]
         stage.task_ms += took_ms
         stage.tasks = number = stage.tasks + 1
-        if took_ms > stage.longest_ms:
-            stage.longest_ms = took_ms
+        if took_ms > stage.notable_ms:
+            stage.notable_ms = _FAR_LONGER * took_ms
         elif number > _FIRST_TASKS and number % _SAMPLE_EVERY and not stage.reads_all:
             return
         stage.sampled_ms += took_ms
@@ -83,6 +87,7 @@ class Usage:
                 stage.logged[name] = stage.logged.get(name, 0) + float(each.get("Value", 0))
         lineage = about.get("RDD Info") or ()
         self._logs_lineage |= bool(lineage)
+        stage.is_coalesced = _COALESCING.search("".join([each.get("Scope") or "" for each in lineage])) is not None
         cached = [each["RDD ID"] for each in lineage if (each.get("Storage Level") or {}).get("Use Memory")]
         stage.reads_cache = max(self._cached_now.intersection(cached), default=None)
         # What lies behind the cached data that it reads is not computed again.

@@ -7,12 +7,12 @@ import numpy as np
 
 from runcast.common.arrays import Floats
 from runcast.simulation.profile import Profile
-from runcast.simulation.replay import PLAIN, Effects, Replay, profiled_slots
+from runcast.simulation.replay import Effects, Replay, profiled_slots
 from runcast.simulation.simulator import MAX_SLOTS, effort
 
 SHORTEST_S = 1e-6
 # Sizes simulated for each doubling near the profiled one, by the most effort that each allows.
-_STEPS = ((1000, 8), (150_000, 3), (math.inf, 1.5))
+_STEPS = ((1000, 8), (50_000, 3), (math.inf, 1.5))
 _NEAR, _FAR = (-3, 2), (-5, 4)
 # A stage with this share of the work is simulated on both sides of the sizes at which it loses one of its last waves.
 _HEAVY, _WAVES = 0.25, 4
@@ -38,17 +38,20 @@ class TraceCurve:
 
     @classmethod
     def of(cls, profile: Profile, runtime_s: float | None, effects: Effects) -> "TraceCurve":
-        own, slots = profiled_slots(profile), _ladder(profile)
-        log_ratios, replay = np.log(np.array(slots) / own), Replay(profile, effects)
-        runtimes_s, excess = np.maximum(replay.runtimes_s(slots), SHORTEST_S), np.zeros(len(slots))
-        if replay.has_effects:
-            kept = sorted({*range(0, len(slots), 3), int(np.abs(log_ratios).argmin()), len(slots) - 1})
-            plain_s = np.maximum(Replay(profile, PLAIN).runtimes_s([slots[at] for at in kept]), SHORTEST_S)
-            excess = np.interp(log_ratios, log_ratios[kept], np.log(plain_s / runtimes_s[kept]))
+        replay, works_s = Replay(profile, effects), [stage.work_s for stage in profile.stages]
+        own, slots = replay.slots, np.array(_ladder(profile, works_s))
+        log_ratios, sizes = np.log(slots / own), len(slots)
+        # What the effects change is smooth, so fewer sizes tell it.
+        plain = sorted({*range(0, sizes, 3), int(np.abs(log_ratios).argmin()), sizes - 1}) * replay.has_effects
+        both = np.append(slots, slots[plain])
+        runtimes_s, plain_s = np.split(replay.runtimes_s(both, np.arange(len(both)) >= sizes).clip(SHORTEST_S), [sizes])
+        excess = (
+            np.interp(log_ratios, log_ratios[plain], np.log(plain_s / runtimes_s[plain])) if plain else np.zeros(sizes)
+        )
         following = (stage for stage in profile.stages if stage.observed and stage.observed.follows_cluster)
         path_s = runtimes_s[-1] * math.exp(excess[-1]) - sum(stage.longest_s for stage in following)
         excess -= np.interp(0, log_ratios, excess)
-        even_s = sum(stage.work_s for stage in profile.stages) / own
+        even_s = sum(works_s) / own
         curve = cls(log_ratios, runtimes_s, excess, profile.overhead_s, even_s, path_s, 0.0)
         is_dynamic = bool(profile.executors and profile.executors.dynamic)
         measured_s = profile.runtime_s or runtime_s or curve.own_s
@@ -93,14 +96,13 @@ class TraceCurve:
         )
 
 
-def _ladder(profile: Profile) -> list[int]:
+def _ladder(profile: Profile, works_s: list[float]) -> list[int]:
     """Whole executors, closest together near the profiled size."""
     own, executors = profiled_slots(profile), profile.executors
     each = round(executors.slots_each) if executors and len(executors.starts_s) > 1 else 1
     count, steps = own / each, next(steps for most, steps in _STEPS if effort(profile, 1) <= most)
     powers = np.arange(round(_NEAR[0] * steps), round(_NEAR[1] * steps) + 1) / steps
     sizes = {*(count * 2 ** np.append(powers, _FAR)).round().tolist(), math.floor(count), math.ceil(count)}
-    works_s = [stage.work_s for stage in profile.stages]
     by_count: dict[int, float] = {}
     for stage, work_s in zip(profile.stages, works_s, strict=True):
         by_count[stage.tasks] = by_count.get(stage.tasks, 0) + work_s

@@ -45,7 +45,7 @@ class TracePrior:
             for risk, flagged in self.footprint.flags(points).items():
                 above = np.maximum(above, _CLIFF_DOUBT[risk] * flagged)
         # The table's last column is left empty for this.
-        rows[:, -1] = _SHAPE_DOUBT * cores
+        rows[:, -1] = 0 if self.footprint.is_local else _SHAPE_DOUBT * cores
         return mean, rows[:, FEATURES:], above
 
     def to_json(self) -> dict[str, Any]:
