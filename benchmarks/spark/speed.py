@@ -61,7 +61,7 @@ def prediction_row() -> tuple[str, ...]:
     with installation("SQLite") as service, empty_server() as empty, tempfile.TemporaryDirectory() as folder:
         _write_log(log := Path(folder, "log"), 5, 200)
         path, names = "/v1/workloads/traced", {"map": ["executors:vms", "cores:cpus", "memory_gb:ram"]}
-        expect(service.client.post(f"{path}/imports", params=names, content=log.read_bytes()))
+        expect(service.client.post(f"{path}/imports", params=names, content=log.read_bytes()), 201)
         service.train(path)
         headers = {"Authorization": service.client.headers["Authorization"]}
         url = f"{service.url}{path}/predict?"

@@ -30,7 +30,9 @@ def with_metrics(log, metrics):
 
 
 def with_stages(log, fields):
-    return edited(log, "StageCompleted", lambda event: event["Stage Info"].update(fields(event["Stage Info"]["Stage ID"])))
+    return edited(
+        log, "StageCompleted", lambda event: event["Stage Info"].update(fields(event["Stage Info"]["Stage ID"]))
+    )
 
 
 def with_storage(log, executors, size):

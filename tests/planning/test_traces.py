@@ -100,7 +100,9 @@ def test_a_search_goes_far_both_ways_in_whole_executors():
 def test_the_nearest_is_the_likeliest_to_be_in_time():
     dataset = dataset_of(Log(executors=8).run([60] * 64))
     answer = ask(dataset, deadline_s=66)
-    chances = [option.deadline_probability for option in ask(dataset, deadline_s=66, objective="closest", limit=99).options]
+    chances = [
+        option.deadline_probability for option in ask(dataset, deadline_s=66, objective="closest", limit=99).options
+    ]
     assert not answer.feasible
     assert answer.nearest.deadline_probability == pytest.approx(max(chances), abs=1e-4)
 

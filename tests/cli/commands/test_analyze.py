@@ -26,7 +26,7 @@ def test_one_log_gives_the_size_to_use_and_why_with_no_service(offline, log):
 
 def test_a_deadline_and_prices_change_the_advice(offline, log):
     answer = offline("analyze --json --deadline 1h --price core_hour=0.5", log).json()
-    assert [size["config"]["executors"] for size in answer["sizes"]] == [2, 4, 8, 12, 16, 24, 32, 64]
+    assert [size["config"]["executors"] for size in answer["sizes"]] == [1, 2, 4, 8, 12, 16, 24, 32, 64]
     assert (answer["cost_unit"], answer["today"]["cost"]) == ("price", pytest.approx(64 * 0.5 * 660 / 3600))
     hopeless = offline("analyze --json --deadline 5min", log).json()
     assert (hopeless["recommendation"], hopeless["settings"]) == (None, {})
@@ -34,7 +34,7 @@ def test_a_deadline_and_prices_change_the_advice(offline, log):
 
 def test_the_service_gives_the_same_analysis(offline, local_service, log):
     path = "/v1/workloads/analyzed"
-    expect(local_service.client.post(f"{path}/imports", content=log.read_bytes()))
+    expect(local_service.client.post(f"{path}/imports", content=log.read_bytes()), 201)
     local_service.train(path)
     assert expect(local_service.client.get(f"{path}/analysis")) == offline("analyze --json", log).json()
     answer = expect(local_service.client.post(f"{path}/recommend", json={"deadline_s": 825}))

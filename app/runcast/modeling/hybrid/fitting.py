@@ -29,7 +29,7 @@ def fit(dataset: Dataset, options: Options, seed: int) -> Fit:
     if not profiles:
         raise CannotTrain(
             "hybrid needs a job profile, and this workload has none. Import a Spark or Hadoop log, post a run with "
-            "a `profile`, or describe the job with PUT /v1/workloads/{name}/profile or `runcast profile`."
+            "a `profile`, or describe the job with `PUT /v1/workloads/NAME/profile`."
         )
     domain = dataset.domain
     points = dataset.points if dataset.configs else domain.encode([profiles[-1].config])
