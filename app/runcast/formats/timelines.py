@@ -7,10 +7,11 @@ from runcast.common.arrays import Floats
 
 def busy_spans(starts: Floats, ends: Floats) -> tuple[Floats, Floats]:
     """The starts and ends of the stretches in which at least one task runs."""
-    order = np.argsort(starts)
+    order = starts.argsort()
     starts, reach = starts[order], np.maximum.accumulate(ends[order])
-    gaps = np.flatnonzero(starts[1:] > reach[:-1])
-    return starts[np.append(0, gaps + 1)], reach[np.append(gaps, -1)]
+    # Before each task and after the last: whether nothing runs there.
+    gaps = np.concatenate(((True,), starts[1:] > reach[:-1], (True,)))
+    return starts[gaps[:-1]], reach[gaps[1:]]
 
 
 def busy_time(starts: Floats, ends: Floats) -> float:

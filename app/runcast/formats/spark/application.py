@@ -20,8 +20,7 @@ from runcast.formats.spark.usage import Usage
 
 _SETTINGS = (
     *("spark.master", "spark.task.cpus", "spark.executor.memory", "spark.dynamicAllocation.enabled"),
-    *("spark.sql.shuffle.partitions", "spark.default.parallelism", "spark.sql.adaptive.enabled"),
-    "spark.memory.storageFraction",
+    *("spark.sql.shuffle.partitions", "spark.default.parallelism"),
 )
 _MAX_KEPT_CHARACTERS = 200
 _MAX_TASKS, _MAX_OTHER_EVENTS = 5_000_000, 500_000

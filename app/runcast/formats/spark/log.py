@@ -10,8 +10,9 @@ from runcast.formats.reading import NoRuns, Remarks
 from runcast.formats.spark.application import Application
 from runcast.formats.spark.cluster import describe_cluster
 from runcast.formats.spark.events import is_event
+from runcast.formats.spark.observations import Observer
 from runcast.formats.spark.profile import build_profile, why_incomplete
-from runcast.formats.timelines import busy_spans, busy_time, peak
+from runcast.formats.timelines import busy_spans, peak
 
 _UNFINISHED = (
     "The Spark log has no end event: the application is still running or was killed, or the file is cut short."
@@ -88,11 +89,11 @@ def _measure_failed(application: Application, job: LoggedJob, start_ms: float, e
 
 def measure(application: Application, job: LoggedJob) -> None:
     """Gives the job its dimensions and its profile."""
-    times_ms = [tasks.times_ms() for tasks in application.tasks.values() if tasks]
-    if not times_ms:
+    spans_ms = {key: busy_spans(*tasks.times_ms()) for key, tasks in application.tasks.items() if tasks}
+    if not spans_ms:
         job.warnings = ["The log has no task, so the run has no profile."]
         return
-    starts_ms, ends_ms = np.hstack([busy_spans(*times) for times in times_ms])
+    starts_ms, ends_ms = busy_spans(*map(np.concatenate, zip(*spans_ms.values(), strict=True)))
     cluster = describe_cluster(application, starts_ms, ends_ms)
     job.facts |= cluster.facts
     if why := why_incomplete(application):
@@ -100,8 +101,9 @@ def measure(application: Application, job: LoggedJob) -> None:
         return
     if application.input_bytes > 0:
         job.facts["input"] = float(application.input_bytes)
-    idle_s = round(max(job.runtime_s - busy_time(starts_ms, ends_ms) / 1000, 0), 3)
-    job.profile = build_profile(application, cluster.slots or max(peak(*np.hstack(times_ms)), 1), idle_s)
+    idle_s = round(max(job.runtime_s - float((ends_ms - starts_ms).sum()) / 1000, 0), 3)
+    slots = cluster.slots or max(peak(*np.hstack([tasks.times_ms() for tasks in application.tasks.values()])), 1)
+    job.profile = build_profile(application, slots, idle_s, Observer(application, cluster, spans_ms, starts_ms))
     if job.profile is None:
         job.warnings = ["It has more stages or tasks than a profile may, so the run has none."]
     elif idle_s > max(_IDLE_SHARE * job.runtime_s, _IDLE_S):

@@ -1,13 +1,15 @@
 """What a Spark log adds to a profile's task durations: the driver's gaps, the executors and their memory."""
 
 import re
+from collections.abc import Mapping
 from statistics import median
 
 import numpy as np
 
+from runcast.common.arrays import Floats
 from runcast.formats.spark.application import Application, StageKey
-from runcast.formats.spark.cluster import Cluster, describe_cluster
-from runcast.formats.timelines import busy_spans, peak
+from runcast.formats.spark.cluster import Cluster
+from runcast.formats.timelines import peak
 from runcast.simulation.profile import MAX_EXECUTORS, Executors, Observed
 
 _PARTITION_SETTINGS = ("spark.sql.shuffle.partitions", "spark.default.parallelism")
@@ -16,18 +18,24 @@ _MOST_COALESCED_PER_SLOT = 1.5
 
 
 class Observer:
-    def __init__(self, application: Application) -> None:
+    def __init__(
+        self,
+        application: Application,
+        cluster: Cluster,
+        spans_ms: Mapping[StageKey, tuple[Floats, Floats]],
+        ends_of_idling_ms: Floats,
+    ) -> None:
+        """`spans_ms` are the stretches in which each stage's tasks ran."""
         self._application, self._usage = application, application.usage
-        spans = {key: busy_spans(*tasks.times_ms()) for key, tasks in application.tasks.items() if tasks}
-        self._spans_ms = {key: (float(starts[0]), float(ends[-1])) for key, (starts, ends) in spans.items()}
-        starts, ends = busy_spans(*np.hstack(list(spans.values())))
-        self._start_ms = min((application.start or {}).get("Timestamp", np.inf), starts[0])
-        self._ends_of_idling_ms = set(starts.tolist())
-        self._end_ms = max((application.end or {}).get("Timestamp", 0), ends[-1])
+        self._spans_ms = {key: (float(starts[0]), float(ends[-1])) for key, (starts, ends) in spans_ms.items()}
+        self._ends_of_idling_ms = set(ends_of_idling_ms.tolist())
+        self._start_ms = min((application.start or {}).get("Timestamp", np.inf), ends_of_idling_ms[0])
+        ended_ms = application.end["Timestamp"] if application.end else application.last_job_ended_ms
+        self._end_ms = max(ended_ms, *(end_ms for _, end_ms in self._spans_ms.values()))
         partitions = application.settings.get(_PARTITION_SETTINGS[0], "")
         self._sql_partitions = max(int(partitions), 1) if partitions.isdecimal() else _DEFAULT_SQL_PARTITIONS
         self.runtime_s = self._since_start_s(self._end_ms)
-        self.executors = self._executors(describe_cluster(application, starts, ends))
+        self.executors = self._executors(cluster)
 
     def stage(self, key: StageKey, after: set[StageKey]) -> Observed:
         usage, (start_ms, end_ms) = self._usage.stages[key], self._spans_ms[key]

@@ -24,7 +24,7 @@ def why_incomplete(application: Application) -> str | None:
     return None
 
 
-def build_profile(application: Application, slots: float, overhead_s: float) -> Profile | None:
+def build_profile(application: Application, slots: float, overhead_s: float, observer: Observer) -> Profile | None:
     """None if it would be past the simulator's limits."""
     counts = np.sort([len(application.tasks[key]) for key in application.stages])
     if counts.sum() > MAX_TASKS or np.count_nonzero(counts) > MAX_STAGES:
@@ -32,7 +32,7 @@ def build_profile(application: Application, slots: float, overhead_s: float) -> 
     least_summarised = counts[counts.cumsum() > MAX_DURATIONS].min(initial=MAX_TASKS + 1)
     if not counts.any():
         return None
-    stages, links, observer = [], 0, Observer(application)
+    stages, links = [], 0
     # A stage without a successful task is left out, and passes on what it came after.
     standing_for: dict[StageKey, set[StageKey]] = {}
     for key, stage in application.stages.items():
