@@ -20,7 +20,7 @@ def test_the_wheel_carries_the_code_its_data_and_the_migrations_and_no_more(tmp_
     with ZipFile(built) as wheel:
         names = set(wheel.namelist())
         (entry_points,) = (wheel.read(name).decode() for name in names if name.endswith("entry_points.txt"))
-    assert "runcast = runcast.cli.main:run" in entry_points
+    assert "runcast = runcast.cli.start:run" in entry_points
     assert {"runcast/examples/kmeans.csv", "runcast/migrations/env.py"} <= names
     expected = {name.removeprefix("app/") for name in files_in("app")} | {
         f"runcast/{name}" for name in files_in("migrations")

@@ -8,6 +8,7 @@ import typer
 from runcast.cli import installation, output
 from runcast.cli.commands import (
     analyze,
+    backtest,
     imports,
     keys,
     machines,
@@ -17,7 +18,9 @@ from runcast.cli.commands import (
     predict,
     profiles,
     runs,
+    sbatch,
     service,
+    sites,
     watch,
     workloads,
 )
@@ -53,6 +56,9 @@ cli.command("curve")(plans.curve)
 cli.command("recommend")(plans.recommend)
 cli.command("suggest")(plans.suggest)
 cli.command("simulate")(profiles.simulate)
+cli.command("backtest")(backtest.backtest)
+cli.command("sbatch", context_settings=sbatch.SETTINGS)(sbatch.sbatch)
+cli.add_typer(sites.group, name="sites")
 cli.add_typer(machines.group, name="machines")
 cli.add_typer(keys.group, name="keys")
 cli.add_typer(service.db, name="db")
