@@ -1,5 +1,6 @@
 """Runs small jobs on a real Spark at several sizes. Their tasks sleep, so that two cores can stand in for many."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -52,9 +53,9 @@ def cached(spark: Session) -> None:
 
 
 def dynamic(spark: Session) -> None:
-    """Wide, then narrow for long enough that executors leave."""
-    _tasks(spark, 64, "2500").collect()
-    _tasks(spark, 2, "10000").collect()
+    """Wide, then narrow for long enough that executors leave. Long, since executors that share two cores start slowly."""
+    _tasks(spark, 64, "12000").collect()
+    _tasks(spark, 2, "40000").collect()
 
 
 @contextmanager
@@ -67,6 +68,7 @@ def _session(master: str, log_folder: Path, settings: dict[str, str]) -> Iterato
             "spark.eventLog.dir": log_folder.as_uri(),
             "spark.eventLog.rolling.enabled": "false",
             "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
             "spark.log.level": "ERROR",
             "spark.driver.host": "127.0.0.1",
             "spark.sql.warehouse.dir": scratch,
@@ -93,6 +95,13 @@ def run_all(folder: Path) -> None:
             run_local(job, max(SLOTS), Path(discarded, job.__name__))
             for slots in SLOTS:
                 run_local(job, slots, folder / job.__name__ / str(slots))
+    run_dynamic(folder)
+
+
+def run_dynamic(folder: Path) -> None:
+    # A cluster on one machine finds its programs by these.
+    os.environ.setdefault("SPARK_HOME", import_module("pyspark").__path__[0])
+    os.environ.setdefault("SPARK_SCALA_VERSION", "2.13")
     for most in MOST_EXECUTORS:
         settings = {
             "spark.executor.memory": "512m",

@@ -35,7 +35,7 @@ _SIMULATION = TypeAdapter(Simulation)
 async def simulate(context: Reader, request: Request) -> Response:
     """Simulates a job on each number of slots, in the order asked. Nothing is stored."""
     body = await bulk_body(request)
-    heavy = len(body) > HEAVY_BODY_BYTES or parse_json(_SIMULATION, body).is_heavy
+    heavy = not isinstance(body, bytes) or len(body) > HEAVY_BODY_BYTES or parse_json(_SIMULATION, body).is_heavy
     return JsonResponse(await context.run(_answer, body, heavy=heavy))
 
 
