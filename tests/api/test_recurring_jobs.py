@@ -1,5 +1,7 @@
 """Logs go to their jobs, and each is one run however often it is read."""
 
+import json
+
 import pytest
 
 from runcast.services.runs import logs
@@ -143,3 +145,12 @@ def test_a_post_between_planning_and_writing_is_not_doubled(fleet, monkeypatch):
 
     monkeypatch.setattr(logs.Logs, "add", add_after_a_post)
     assert (fleet.send(finished_log()), fleet.sizes) == ((0, 0, 1), {"etl": 2})
+
+
+def test_a_stored_run_whose_log_is_no_longer_read_as_one_is_excluded(fleet):
+    job = {"jid": "b2" * 16, "name": "clicks", "state": "FINISHED", "duration": 10**9, "end-time": 1_780_000_000_000}
+    batch, stream = (
+        json.dumps(job | {"job-type": kind, "vertices": [{"parallelism": 2}]}) for kind in ("BATCH", "STREAMING")
+    )
+    fleet.send(batch)
+    assert (fleet.send(stream), fleet.runs("clicks")[0]["excluded"]) == ((0, 1, 0), True)

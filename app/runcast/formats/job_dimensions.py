@@ -114,7 +114,7 @@ class Recipe:
             if fact.role == "nodes" and "machine" in asked and "hosts" in self._facts:
                 name = "hosts"
             if (lacking := sum(name not in job.facts for job in jobs)) > MOST_LACKING * len(jobs):
-                whose = "The log does" if len(jobs) == 1 else f"{lacking:,} of {len(jobs):,} jobs do"
+                whose = "A job's log does" if lacking == len(jobs) else f"{lacking:,} of {len(jobs):,} jobs do"
                 remarks.warn(f"{whose} not give {name!r}, so it is no dimension. Supply it with `set={name}:VALUE`.")
             else:
                 self._origins[name], self.roles[name] = name, fact.role

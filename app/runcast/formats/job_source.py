@@ -27,8 +27,7 @@ class JobSource:
     ) -> None:
         self.facts, self._pattern = facts, options.job_pattern
         self.jobs: list[LoggedJob] = []
-        # Finished, but no runs. An earlier reader may have taken them for runs.
-        self.disowned = [job for job in jobs if job.unusable and job.id and job.runtime_s and job.ended]
+        remarks.disowned += [job for job in jobs if job.unusable and job.id and job.runtime_s and job.ended]
         last: dict[str, int] = {}
         for application, attempt in (job.attempt for job in jobs if job.attempt):
             last[application] = max(attempt, last.get(application, 0))

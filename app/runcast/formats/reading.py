@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from runcast.common.errors import Invalid, RuncastError, quote
 from runcast.formats.options import ImportOptions
 from runcast.formats.run import NewRun
 from runcast.modeling.dimensions import Dimensions, Role
+
+if TYPE_CHECKING:
+    from runcast.formats.jobs import LoggedJob
 
 _EXAMPLES = 3
 _LISTED = 20
@@ -38,6 +41,8 @@ class Remarks:
 
     left_out: dict[str, LeftOut] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # Finished jobs that were left out. An earlier reader may have stored them as runs.
+    disowned: list["LoggedJob"] = field(default_factory=list)
 
     def leave_out(self, reason: str, example: str | None = None, count: int = 1) -> None:
         entry = self.left_out.setdefault(reason, LeftOut(reason))
@@ -64,8 +69,6 @@ class Reading:
     files: Sequence[str]
     # The unit that the file's sizes were put in, where the dimension's name does not give one.
     size_unit: str | None = None
-    # Application and attempt, by run id, of runs that a later attempt would show to have failed.
-    attempts: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
 class Source(Protocol):

@@ -153,7 +153,10 @@ def _drop_other_prices(session: Session, prices: PriceList) -> int:
 def _get(session: Session, name: str) -> Machine:
     machine = session.get(Machine, read_label("name", name))
     if machine is None:
-        raise NotFound(f"The catalogue has no machine type {quote(name)}. PUT it, or see GET /v1/machines.")
+        raise NotFound(
+            f"The catalogue has no machine type {quote(name)}. "
+            "Add it with `PUT /v1/machines/NAME`, or see `GET /v1/machines`."
+        )
     return machine
 
 

@@ -125,6 +125,7 @@ def serving(command, url, log, **environment):
     finally:
         process.terminate()
         process.wait()
+        print(log.read_text()[-5000:])
 
 
 @pytest.mark.slow
@@ -167,7 +168,7 @@ def test_a_spark_history_server(watch, service, folder, tmp_path, monkeypatch):
     command = [*java, "org.apache.spark.deploy.history.HistoryServer"]
     listing = f"{url}/api/v1/applications"
     with serving(command, listing, tmp_path / "log", SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost"):
-        eventually(lambda: len(httpx.get(listing, trust_env=False).json()) == 3)
+        eventually(lambda: len(httpx.get(listing, trust_env=False).json()) == 3, timeout_s=30)
         assert (watch(url).out, sizes(service)) == ("2 new logs: 2 new runs.\n", {"etl": 2})
         assert watch(url).out == ""
         an_hour_later(monkeypatch)

@@ -115,11 +115,10 @@ class _Upload:
         from runcast.formats.uploads import read_upload
 
         self._destination, self._options, self._remarks = destination, options, Remarks()
-        self._sources = read_upload(path, options, self._remarks)
         self._parts = []
-        if with_runs := list(filter(len, self._sources)):
-            check_ignored(with_runs, options)
-            self._parts = choose(with_runs, options, self._remarks)
+        if sources := read_upload(path, options, self._remarks):
+            check_ignored(sources, options)
+            self._parts = choose(sources, options, self._remarks)
         with path.open("rb") as file:
             self._digest = hashlib.file_digest(file, "sha256").hexdigest()
         self._given = options.model_dump(include=set(ImportOptions.model_fields) - _INSTRUCTIONS, exclude_defaults=True)
@@ -165,11 +164,12 @@ class _Upload:
         return draft
 
     def _draft(self, session: Session, replaced: list[str]) -> _Draft:
-        remarks, destination = deepcopy(self._remarks), self._destination
+        destination, read = self._destination, self._remarks
+        remarks = Remarks(deepcopy(read.left_out), list(read.warnings), read.disowned)
         touched = workloads_of(session, replaced) if replaced else []
         removed = {workload.name: Withdrawal(session, workload, replaced).removed for workload in touched}
         router = Router(session, destination, self._options, removed, remarks)
-        routes, disowned = router.route(self._parts), router.disowned(self._sources)
+        routes, disowned = router.route(self._parts), router.disowned()
         plans, groups = [], []
         for name in sorted({*routes, *(disowned if destination.is_by_job and not destination.prefix else ())}):
             plan, parts = Plan(session, name, removed.get(name, set())), routes.get(name, [])

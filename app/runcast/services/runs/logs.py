@@ -113,7 +113,7 @@ class Logs:
                 if run.status != "failed":
                     run.excluded, run.exclusion_reason = True, f"{LACKS} {lacking}; this value is a neighbouring run's."
                     if not stored:
-                        self._remarks.warn(f"{reading.place(at)}: {LACKS} {lacking}, so the run is stored as excluded.")
+                        self._remarks.warn(f"Runs whose logs lack their job's {lacking} are stored as excluded.")
             if not names <= run.config.keys():
                 remedy = "Supply it with `set` or `map`, or give the workload a default."
                 why = f"The log gives no {lacking}, which the workload has. {remedy}"

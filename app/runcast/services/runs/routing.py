@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -65,9 +65,9 @@ class Router:
         # A prefix names workloads too.
         return routes if self.destination.prefix or self.options.append else self._where_stored(routes)
 
-    def disowned(self, sources: Iterable[Source]) -> dict[str, dict[str, str]]:
+    def disowned(self) -> dict[str, dict[str, str]]:
         """Stored runs whose logs are no longer read as runs: by workload and id, why."""
-        jobs = {str(job.id): job for each in sources if isinstance(each, JobSource) for job in each.disowned}
+        jobs = {str(job.id): job for job in self.remarks.disowned}
         found: dict[str, dict[str, str]] = defaultdict(dict)
         for name, run in self._logged(list(jobs)):
             if has_its_runtime(jobs[run.id], run):
