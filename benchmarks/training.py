@@ -1,7 +1,11 @@
 """What a training costs: against C3O's way of choosing a model, and as the data grow."""
 
+import json
 import resource
+import tracemalloc
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import product
 from multiprocessing import get_context
 
@@ -13,7 +17,7 @@ from benchmarks.public.cases import workloads
 from benchmarks.support import best_time_s, print_table
 from runcast.modeling.dataset import Dataset, Run
 from runcast.modeling.dimensions import Dimensions
-from runcast.modeling.kinds import AUTO, import_fitting
+from runcast.modeling.kinds import AUTO, fit, import_fitting, load_model, options_type
 from runcast.modeling.training import train
 
 _DIMENSIONS = Dimensions({"vms": "nodes", "cpus": "cores", "ram": "memory", "input": "size"})
@@ -52,6 +56,32 @@ def main() -> None:
             for inputs, (seconds, peak) in costs.items()
         ),
     )
+    print_table("`gp` on a nightly job", ("nights", "CPU ms", "ratio", "stored, KB", "in memory, KB"), _nightly())
+
+
+def _nightly() -> Iterator[tuple[str, ...]]:
+    """Each night has an input of its own, half a percent larger than the last."""
+    random, options, first_s = np.random.default_rng(0), options_type("gp")(), 0.0
+    for nights in (30, 365):
+        inputs = 100 * 1.005 ** np.arange(nights) * random.lognormal(0, 0.03, nights)
+        configs = [{"vms": 8.0, "cpus": 4.0, "ram": 16.0, "input": size} for size in inputs.tolist()]
+        runs = [Run(config, 20 * config["input"] * random.lognormal(0, 0.05)) for config in configs]
+        dataset = Dataset.of(_DIMENSIONS, runs)
+        seconds = best_time_s(partial(fit, "gp", dataset, options, 0))
+        first_s, parameters = first_s or seconds, fit("gp", dataset, options, 0).parameters
+        tracemalloc.start()
+        model = load_model("gp", parameters, dataset.domain)
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        del model
+        stored = len(json.dumps(parameters))
+        yield (
+            str(nights),
+            f"{1000 * seconds:.0f}",
+            f"{seconds / first_s:.1f}",
+            f"{stored / 1000:.0f}",
+            f"{held / 1000:.0f}",
+        )
 
 
 def _cost(inputs: int) -> tuple[float, float]:
