@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.public.cases import SCENARIOS, Case, cases, rows, workloads
-from benchmarks.public.constants import leave_one_source_out
+from benchmarks.public.constants import PARTS, leave_one_source_out, without
 from benchmarks.public.peers import PEERS
 from benchmarks.public.scores import error, overall, score, summary
 from benchmarks.support import data_folder, print_table
@@ -21,7 +21,7 @@ def main() -> None:
     groups = {name: [case.scenario == name for case in every] for name in SCENARIOS} | {"all": everywhere}
     print_table(
         f"`auto` and the peers' errors, {len(every)} cases",
-        ("scenario", "error", "coverage", "width", *PEERS),
+        ("scenario", "error", "coverage", "width", "killed", *PEERS),
         (
             [name, *summary(every, auto, among), *(f"{overall(every, errors, among):.1%}" for errors in peers)]
             for name, among in groups.items()
@@ -29,9 +29,10 @@ def main() -> None:
     )
     guessed, left_out = leave_one_source_out(every)
     variants = {"as shipped": gp, "chosen leaving the scored source out": left_out, "round guesses": guessed}
+    variants |= {f"without {part}": without(every, part) for part in PARTS}
     print_table(
         "`gp` alone",
-        ("constants", "error", "coverage", "width"),
+        ("variant", "error", "coverage", "width", "killed"),
         ([name, *summary(every, scores, everywhere)] for name, scores in variants.items()),
     )
     print_table(
@@ -41,7 +42,7 @@ def main() -> None:
     )
 
 
-def _auto_and_gp(case: Case) -> list[tuple[float, float, float]]:
+def _auto_and_gp(case: Case) -> list[tuple[float, ...]]:
     trained = train(case.shown, AUTO, {}, seed=0)
     documents = {each.document["kind"]: each.document for each in trained.candidates}
     served = trained.candidates[trained.best].document

@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +80,7 @@ def _splits(dataset: Dataset, random: np.random.Generator) -> Iterator[tuple[str
 
 def _one_run_each(dataset: Dataset, random: np.random.Generator) -> Dataset:
     drawn = [random.choice(dataset.runtimes_s[dataset.config_of_run == row]) for row in range(len(dataset.configs))]
-    return replace(dataset, config_of_run=np.arange(len(drawn)), runtimes_s=np.array(drawn), run_ids=[""] * len(drawn))
+    return Dataset.of(dataset.dimensions, list(map(Run, dataset.configs, drawn)), dataset.machines)
 
 
 def _answerable(shown: Dataset, dataset: Dataset) -> Mask:

@@ -1,4 +1,4 @@
-"""Chooses `gp`'s shared constants on all sources but one, and scores them on that one."""
+"""Scores variants of `gp`: without each of its parts, and with constants chosen on the other sources."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.public.cases import SOURCES, Case
 from benchmarks.public.scores import overall, score
 from runcast.common.arrays import Floats
-from runcast.modeling.gp import inference, kernel, likelihood, mean
+from runcast.modeling.gp import calibration, fitting, inference, kernel, likelihood, mean
 from runcast.modeling.kinds import fit, load_model, options_type
 
 # Where each constant is, and the values that it may take. The first is a round guess, kept unless the data object.
@@ -28,10 +28,23 @@ CHOICES = [
     (vars(mean), "CHANGEPOINT_CHANCE", (0.1, 0.3)),
     (vars(likelihood), "SLOW_SHARE", (0.5, 0.9)),
 ]
+# What switches each part off.
+PARTS = {
+    "the Amdahl term": (inference, "amdahl_terms", lambda *_: []),
+    "changepoints": (inference, "changepoints", lambda *_: []),
+    "noise that depends on runtime": (calibration, "_NOISE_SLOPE_DEVIATION", 1e-6),
+    "outliers' share of the noise": (calibration, "ROUGH_VARIANCES", 0.0),
+    "the robust second curve": (fitting, "_DISPUTABLE", 0),
+}
+
+
+def without(cases: Sequence[Case], part: str) -> Floats:
+    with mock.patch.object(*PARTS[part]):
+        return scores_with(cases, [1] * len(CHOICES))
 
 
 def scores_with(cases: Sequence[Case], picks: Sequence[int]) -> Floats:
-    """(cases, 3) for `gp` with each constant at the value picked."""
+    """(cases, 4) for `gp` with each constant at the value picked."""
     with ExitStack() as stack:
         for (table, name, values), pick in zip(CHOICES, picks, strict=True):
             stack.enter_context(mock.patch.dict(table, {name: values[pick]}))

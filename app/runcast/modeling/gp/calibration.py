@@ -1,6 +1,5 @@
 """What the intervals allow for besides the posterior variance: noise, distance from the data, outliers and misfit."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -119,7 +118,8 @@ def widths(solution: Solution, knots: Floats, noise: Floats) -> list[float]:
     flattered = _UNFLATTERED / (_UNFLATTERED + configurations)
     below, above = (float(width**flattered * needed**heard) for width in WIDTHS.values())
     # With slow runs above it, the half below the median takes in more than half of the ordinary ones.
-    return [below / math.sqrt(1 - _set_aside(solution)), above]
+    # The errors show that too, so far as they are heard.
+    return [below / (1 - _set_aside(solution)) ** ((1 - heard) / 2), above]
 
 
 def student(runs: int) -> dict[str, float]:

@@ -151,7 +151,7 @@ def learn(
     slopes = prior.slopes.copy()
     slopes[coordinates.names.index(LEVEL)] = np.median(observations.logs - inducing.dot(slopes))
     plane, sizes = inducing.dot(slopes), evidence.start()
-    sites = Sites.at_first(observations.logs, observations.censored)
+    sites = Sites.at_first(observations)
     for done in range(_ROUNDS):
         precision = invert(evidence.covariance(sizes) + np.diag(sites.inflation))
         weights = precision.dot(shapes.explain(sites.logs - plane, precision))
@@ -230,7 +230,7 @@ def _sparse_posterior(
     whitening = solve_triangular(root, identity, lower=True)
     basis = kernel.between(located, located[inducing]).dot(whitening.T)
     noise = learnt.noise(observations) + np.maximum(kernel.variance(located) - np.vecdot(basis, basis), 0)
-    updated = Sites.at_first(observations.logs, observations.censored)
+    updated = Sites.at_first(observations)
     for _ in range(_SITE_ROUNDS):
         sites, spread = updated, noise + updated.inflation
         scaled = basis / np.sqrt(spread)[:, None]

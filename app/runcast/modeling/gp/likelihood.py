@@ -208,8 +208,10 @@ class Sites(NamedTuple):
     inflation: Floats
 
     @classmethod
-    def at_first(cls, logs: Floats, censored: Mask) -> "Sites":
-        return cls(logs, np.where(censored, ABSURD_DEVIATION**2, 0.0))
+    def at_first(cls, observations: Observations) -> "Sites":
+        """What may well be slow runs alone starts with little weight, or the kernel would bend to it."""
+        inflation = np.where(observations.censored, ABSURD_DEVIATION**2, observations.luck * WILD_DEVIATION**2)
+        return cls(observations.logs, inflation)
 
     def toward(self, other: "Sites") -> "Sites":
         """Half way, since observations updated all at once overshoot."""
@@ -229,7 +231,7 @@ def update_sites(observations: Observations, expected: Floats, variances: Floats
         )
     likelihoods = np.exp(scores - scores.max(axis=0))
     # Where slow runs are common, so are small cells that hold nothing else.
-    likelihoods[2] *= 1 + (surprises > 0) * observations.luck / CHANCES["wild"]
+    likelihoods[2] *= 1 + (surprises > _SLOW_LOG) * observations.luck / CHANCES["wild"]
     chances = _classify(likelihoods, surprises > 0)
     precision = (chances * precisions).sum(axis=0)
     # A bound far below the curve says nothing. Its doubt is capped so that it can be heard again in the next round.
