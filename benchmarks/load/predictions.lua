@@ -1,8 +1,12 @@
--- An address that ends in "?" gets a K-Means configuration that no earlier request had.
+-- An address that ends in "?" gets a K-Means configuration that no earlier request had, and one that ends in "=" a number.
 local count = 0
 local first_input = 5e7 + os.time() % 1000 * 1e6
 
 function request()
+  if wrk.path:sub(-1) == "=" then
+    count = count + 1
+    return wrk.format(nil, wrk.path .. (1 + count / 1000))
+  end
   if wrk.path:sub(-1) ~= "?" then
     return wrk.format()
   end

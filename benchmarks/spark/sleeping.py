@@ -53,7 +53,7 @@ def cached(spark: Session) -> None:
 
 
 def dynamic(spark: Session) -> None:
-    """Wide, then narrow for long enough that executors leave. Long, since executors that share two cores start slowly."""
+    """Wide, then narrow until executors leave. Long, since executors that share two cores start slowly."""
     _tasks(spark, 64, "12000").collect()
     _tasks(spark, 2, "40000").collect()
 

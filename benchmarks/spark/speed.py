@@ -57,14 +57,14 @@ def analysis_rows(shapes: tuple[tuple[int, int], ...] = SHAPES) -> Iterator[tupl
 
 
 def prediction_row() -> tuple[str, ...]:
-    """The load asks for the K-Means workload's dimensions, at random values."""
+    """At a number of executors that no earlier request had."""
     with installation("SQLite") as service, empty_server() as empty, tempfile.TemporaryDirectory() as folder:
         _write_log(log := Path(folder, "log"), 5, 200)
-        path, names = "/v1/workloads/traced", {"map": ["executors:vms", "cores:cpus", "memory_gb:ram"]}
-        expect(service.client.post(f"{path}/imports", params=names, content=log.read_bytes()), 201)
+        path = "/v1/workloads/traced"
+        expect(service.client.post(f"{path}/imports", content=log.read_bytes()), 201)
         service.train(path)
         headers = {"Authorization": service.client.headers["Authorization"]}
-        url = f"{service.url}{path}/predict?"
+        url = f"{service.url}{path}/predict?cores=4&memory_gb=4&input=200000&executors="
         rounds = [(load(url, service.process.pid, headers), load(*empty, {})) for _ in range(_ROUNDS)]
     ours_s, empty_s = (median(each.cpu_s for each in side) for side in zip(*rounds, strict=True))
     return f"{ours_s * 1e6:.0f} µs", f"{empty_s * 1e6:.0f} µs", f"{ours_s / empty_s:.2f}"

@@ -49,7 +49,7 @@ class Appraiser:
     def memory_risks(self, points: Points) -> dict[Risk, Mask]:
         flags: dict[Risk, Mask] = {"low_memory": self._scope.record.low_memory(points)}
         if footprint := self._predictor.footprint:
-            flags.update(footprint.flags(points).items())
+            flags.update(footprint.flags(footprint.relative(points)).items())
         return flags
 
     def _risks(self, points: Points) -> list[list[Risk]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -44,27 +45,30 @@ class Footprint:
 
     def relative(self, points: Points) -> Floats:
         """(4, n) resources over the profiled ones. What is unknown is taken to be the same."""
-        ratios: Floats = points.resources.T / np.array(self.resources)[:, None]
+        ratios: Floats = points.resources.T / self._column
         ratios[np.isnan(ratios)] = 1
         return ratios
 
-    def flags(self, points: Points) -> dict[MemoryRisk, Mask]:
-        nodes, cores, memory, size = self.relative(points)
+    @cached_property
+    def _column(self) -> Floats:
+        return np.array(self.resources)[:, None]
+
+    def flags(self, relative: Floats) -> dict[MemoryRisk, Mask]:
+        cores, memory, size, total = relative[1], relative[2], relative[3], relative[0] * relative[2]
         flags: dict[MemoryRisk, Mask] = {}
         if self.cache_fill:
-            fill = self.cache_fill * size / (nodes * memory)
-            is_smaller = nodes * memory < self.most_memory * (1 - 1e-9)
-            # Where the cache never fitted, the measured runtime already has the cost of that in it.
-            did_fit = self.cache_fill <= self.most_memory * USABLE_FOR_CACHE
-            flags["cache_overflow"] = (fill > USABLE_FOR_CACHE) & (is_smaller | did_fit)
+            flags["cache_overflow"] = size * (self.cache_fill / USABLE_FOR_CACHE) > total
+            if self.cache_fill > self.most_memory * USABLE_FOR_CACHE:
+                # Where the cache never fitted, the measured runtime already has the cost of that in it.
+                flags["cache_overflow"] &= total < self.most_memory * (1 - 1e-9)
         if self.spills:
-            left = 1 - np.minimum(self.cache_fill * size / (nodes * memory), _PROTECTED)
+            left = 1 - np.minimum(self.cache_fill * size / total, _PROTECTED)
             today = 1 - np.minimum(self.cache_fill * size, _PROTECTED)
             flags["more_spill"] = memory / cores * left < _NOTICEABLY_LESS * self.least_memory_per_core * today
         return flags
 
     def risks(self, points: Points) -> list[list[MemoryRisk]]:
-        flags = {risk: flagged.tolist() for risk, flagged in self.flags(points).items()} if self.can_be_at_risk else {}
+        flags = {risk: flagged.tolist() for risk, flagged in self.flags(self.relative(points)).items()}
         return [[risk for risk, flagged in flags.items() if flagged[at]] for at in range(len(points))]
 
 

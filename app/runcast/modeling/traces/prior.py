@@ -31,18 +31,19 @@ class TracePrior:
 
     def at(self, points: Points) -> tuple[Floats, Floats, Floats]:
         """The mean log runtime (n,), features (n, k) whose weights are standard normal, and extra doubt upwards."""
-        nodes, cores, _, size = np.log(self.footprint.relative(points))
-        place = np.interp(nodes + cores, self.log_ratios, self._row_numbers)
-        row = place.astype(np.intp)
-        rows = self.table[row] + self._steps[row] * (place - row)[:, None]
+        logs = np.log(relative := self.footprint.relative(points))
+        place, cores, size = logs[0] + logs[1], logs[1], logs[3]
+        starts, slopes = self._pieces
+        piece = self.log_ratios.searchsorted(place)
+        rows = starts.take(piece, axis=0) + slopes.take(piece, axis=0) * place[:, None]
         mean, above = rows[:, LOG_RUNTIME], rows[:, ABOVE]
-        if size.any():
+        if np.count_nonzero(size):
             # More tasks add their work evenly, and longer tasks stretch everything but the driver's time.
             driver = rows[:, DRIVER]
             tasks = np.maximum(1 + np.expm1(self.count_growth * size) * rows[:, WORK], rows[:, PATH]) - driver
             mean = mean + np.log(driver + np.exp((1 - self.count_growth) * size) * np.maximum(tasks, 1e-9))
         if self.footprint.can_be_at_risk:
-            for risk, flagged in self.footprint.flags(points).items():
+            for risk, flagged in self.footprint.flags(relative).items():
                 above = np.maximum(above, _CLIFF_DOUBT[risk] * flagged)
         # The table's last column is left empty for this.
         rows[:, -1] = 0 if self.footprint.is_local else _SHAPE_DOUBT * cores
@@ -62,9 +63,8 @@ class TracePrior:
         return cls(Footprint.from_json(document["footprint"]), *arrays, document["count_growth"])
 
     @cached_property
-    def _row_numbers(self) -> Floats:
-        return np.arange(len(self.table), dtype=np.float64)
-
-    @cached_property
-    def _steps(self) -> Floats:
-        return np.diff(self.table, axis=0, append=self.table[-1:])
+    def _pieces(self) -> tuple[Floats, Floats]:
+        """The intercepts and slopes of the lines between rows, and of a level one at each end."""
+        slopes = np.pad(np.diff(self.table, axis=0) / np.diff(self.log_ratios)[:, None], ((1, 1), (0, 0)))
+        before = np.append(0, np.arange(len(self.table)))
+        return self.table[before] - slopes * self.log_ratios[before, None], slopes
