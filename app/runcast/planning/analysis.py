@@ -8,7 +8,7 @@ from runcast.common.validation import Input, Probability, Seconds
 from runcast.modeling.dimensions import Config
 from runcast.modeling.predictor import Predictor
 from runcast.notation.durations import format_duration
-from runcast.notation.phrases import percent
+from runcast.notation.phrases import amount, percent
 from runcast.planning import notes
 from runcast.planning.answers import CostUnit, Option, PlainConfig
 from runcast.planning.curves import curve, curve_scope
@@ -77,7 +77,7 @@ def analyze(
         raise Conflict("The live model was trained without a job profile. Train a new one, and unpin any other.")
     inputs = replace(inputs, footprint=predictor.footprint)
     if (over := inputs.replayed_dimension) is None:
-        raise Invalid("The job's cluster size is unknown: it has no dimension for executors, nodes or cores.")
+        raise Invalid("The job's cluster size is unknown. Import its logs with `set=executors:NUMBER`.")
     size, job = float(config[over]), {name: value for name, value in config.items() if name != over}
 
     def at(sizes: list[float], deadline_s: float | None) -> list[Option]:
@@ -160,9 +160,11 @@ def _settings(profile: Profile, over: str, best: Option) -> dict[str, int]:
 
 
 def _on_dynamic(profile: Profile) -> list[str]:
-    if not (profile.executors and profile.executors.dynamic):
+    if not ((executors := profile.executors) and executors.dynamic):
         return []
     return [
-        f"The job had up to {len(profile.executors.starts_s):,} executors, and sizes are averages over time. "
-        "A fixed cluster of such a size is nearer the top of its range."
+        f"The job had up to {len(executors.starts_s):,} executors, and sizes are averages while tasks run. "
+        "A fixed cluster of such a size is nearer the top of its range.",
+        "Cost counts executors for the whole runtime, as on a fixed cluster. "
+        f"This run held its own for {amount(executors.held_s * executors.slots_each / 3600)} slot-hours.",
     ]

@@ -42,7 +42,7 @@ class PlanningInputs:
         if self.footprint is None:
             return None
         nodes, cores = self.dimensions.named("nodes"), self.dimensions.named("cores")
-        return cores or nodes if self.footprint.is_local else nodes or cores
+        return cores or nodes if self.footprint.sized_by_cores else nodes or cores
 
 
 @dataclass(frozen=True)

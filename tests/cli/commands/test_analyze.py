@@ -44,6 +44,14 @@ def test_the_service_gives_the_same_analysis(offline, local_service, log):
     assert sizes == list(range(1, 129))
 
 
+def test_a_log_that_names_no_executors_is_sized_by_its_tasks_at_once(offline, tmp_path):
+    log = Log(executors=4).run([100] * 4 + [10] * 4)
+    log.lines = [line for line in log.lines if "ExecutorAdded" not in line]
+    (tmp_path / "log").write_bytes(log.end())
+    answer = offline("analyze --json", tmp_path / "log").json()
+    assert (answer["config"]["slots"], answer["recommendation"]["config"]["slots"]) == (8, 5)
+
+
 def test_what_cannot_be_analyzed_says_why(offline, tmp_path, log):
     (tmp_path / "runs.csv").write_text("nodes,runtime_s\n1,10\n")
     assert "Give a Spark event log" in offline("analyze", tmp_path / "runs.csv").failure()
@@ -51,6 +59,8 @@ def test_what_cannot_be_analyzed_says_why(offline, tmp_path, log):
     assert "no end event" in offline("analyze", tmp_path / "running").failure()
     (tmp_path / "other").write_bytes(Log("other", "app-2").run([1]).end())
     assert "several jobs" in offline("analyze", log, tmp_path / "other").failure()
+    (tmp_path / "failed").write_bytes(Log().run([1], result="JobFailed").end())
+    assert "The run failed" in offline("analyze", tmp_path / "failed").failure()
     assert "confidence" in offline("analyze --confidence 90", log).failure()
 
 

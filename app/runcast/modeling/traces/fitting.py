@@ -187,7 +187,7 @@ def _footprint(dataset: Dataset, traces: Sequence[_Trace]) -> Footprint:
         any(stage.get("observed", {}).get("spilled_bytes") for stage in traces[0].profile["stages"]),
         float((nodes * memory).max()),
         float(np.nanmin(run[:, 2] / run[:, 1])),
-        traces[0].profile.get("executors", {}).get("local", False),
+        traces[0].profile.get("executors", {}).get("local", False) or not dataset.dimensions.named("nodes"),
     )
 
 

@@ -30,7 +30,8 @@ class Footprint:
     # Over the profiled cluster's: the most total memory that was traced, and the least memory a core that was run.
     most_memory: float = 1.0
     least_memory_per_core: float = 1.0
-    is_local: bool = False
+    # Cores are the cluster's size, not the shape of its nodes, as in Spark's local mode.
+    sized_by_cores: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

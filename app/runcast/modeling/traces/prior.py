@@ -46,7 +46,7 @@ class TracePrior:
             for risk, flagged in self.footprint.flags(relative).items():
                 above = np.maximum(above, _CLIFF_DOUBT[risk] * flagged)
         # The table's last column is left empty for this.
-        rows[:, -1] = 0 if self.footprint.is_local else _SHAPE_DOUBT * cores
+        rows[:, -1] = 0 if self.footprint.sized_by_cores else _SHAPE_DOUBT * cores
         return mean, rows[:, FEATURES:], above
 
     def to_json(self) -> dict[str, Any]:

@@ -20,14 +20,19 @@ def analyze_log(path: Path, question: AnalysisQuestion) -> Analysis:
     """Of several runs of one job, the newest is analysed and all inform the other sizes."""
     remarks = Remarks()
     reading = _read(path, remarks)
-    dimensions = Dimensions.declare(reading.roles, {})
     succeeded = [run for run in reading.runs if run.status == "succeeded" and run.runtime_s]
     succeeded.sort(key=lambda run: run.finished_at.timestamp() if run.finished_at else 0)
-    runs = [Run(dimensions.check(run.config), run.runtime_s or 0) for run in succeeded]
+    if not (profile := next((run.profile for run in reversed(succeeded) if run.profile), None)):
+        raise _nothing(remarks, "The run failed." if reading.runs and not succeeded else "")
+    # A log that names no executors still shows how many tasks ran at once.
+    unsized = not {"nodes", "cores"} & {*reading.roles.values()}
+    dimensions = Dimensions.declare({**reading.roles, "slots": "cores"} if unsized else reading.roles, {})
+    sizes = ({"slots": (run.profile or profile).slots} if unsized else {} for run in succeeded)
+    runs = [
+        Run(dimensions.check({**run.config, **size}), run.runtime_s or 0)
+        for run, size in zip(succeeded, sizes, strict=True)
+    ]
     traced = [(run, new) for run, new in zip(runs, succeeded, strict=True) if new.profile]
-    if not traced or (profile := traced[-1][1].profile) is None:
-        failed = "The run did not succeed." if reading.runs and not succeeded else ""
-        raise _nothing(remarks, failed)
     profiles = [Profiled(run.config, new.profile_document or {}, run.runtime_s) for run, new in traced]
     dataset, newest = Dataset.of(dimensions, runs, profiles=profiles), traced[-1][0]
     predictor = Predictor("gp", dataset.domain, fit_model("gp", dataset, KindOptions(), 0), footprint_of(dataset))
@@ -47,5 +52,6 @@ def _read(path: Path, remarks: Remarks) -> Reading:
 
 
 def _nothing(remarks: Remarks, cause: str = "") -> Invalid:
-    causes = " ".join([*remarks.left_out, *remarks.warnings][:3]) or cause
+    untraced = [warning for warning in remarks.warnings if "profile" in warning]
+    causes = cause or " ".join([*remarks.left_out, *untraced][:3])
     return Invalid(f"There is no run with task times to analyze. {causes or 'Give a Spark event log.'}")
