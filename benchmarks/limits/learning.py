@@ -1,6 +1,8 @@
 """`python -m benchmarks.limits.learning` makes app/runcast/estimating/weights.json again, from the public histories."""
 
 import json
+import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -18,17 +20,20 @@ from runcast.estimating.features import (
     Neighbourhood,
     inputs_of,
 )
+from runcast.estimating.history import Evidence
 from runcast.estimating.job import SiteJob
 from runcast.estimating.network import WEIGHTS_FILE, Network
 from runcast.estimating.replay import Timeline
 
 HIDDEN, SUMMARY_HIDDEN = 32, 32
-STEPS, BATCH, RATE, DECAY = 5000, 96, 0.01, 0.03
-# Jobs taken from each history as it is, and from each copy of it that lacks some fields, as other sites' do.
-SAMPLE, SAMPLE_WITHOUT = 7000, 900
-WITHOUT = (("requested_s", "input_bytes"), ("name", "requested_memory_gb"))
+STEPS, BATCH, RATE, DECAY = 8000, 96, 0.01, 0.2
+# Jobs taken from each history as it is, and from each of its variants.
+SAMPLE, VARIANT_SAMPLE = 5000, 800
+VARIANTS, VARIANT_JOBS = 8, 4000
+HIDDEN_FIELDS = {"requested_s": 0.25, "name": 0.25, "input_bytes": 0.5, "requested_memory_gb": 0.3, "queue": 0.3}
 # The loss: a ranked probability score, with this much extra weight on the upper tail, plus a log score for sharpness.
-TAIL, SHARPNESS, BANDWIDTH = 0.5, 0.25, 0.15
+TAIL, SHARPNESS, BANDWIDTH = 1, 0.25, 0.15
+BURST_DISCOUNT = 0.5
 _CHUNK = 16
 
 
@@ -41,19 +46,65 @@ class Examples:
     order: Ints
 
 
-def examples_of(jobs: Sequence[SiteJob], seed: int = 0) -> list[Examples]:
-    rng = np.random.default_rng(seed)
+def examples_of(jobs: Sequence[SiteJob]) -> list[Examples]:
+    rng = np.random.default_rng(len(jobs))
     examples = list(_sample(jobs, SAMPLE, rng))
-    for fields in WITHOUT:
-        if any(getattr(jobs[0], field) for field in fields):
-            stripped = [replace(job, **dict.fromkeys(fields)) for job in jobs]
-            examples += _sample(stripped, min(SAMPLE_WITHOUT, len(jobs) // 3), rng)
+    for _ in range(VARIANTS):
+        examples += _sample(_variant(jobs, rng), min(VARIANT_SAMPLE, len(jobs) // 4), rng)
     return examples
 
 
+def _variant(jobs: Sequence[SiteJob], rng: np.random.Generator) -> list[SiteJob]:
+    """A stretch of the history as another site might have had it: with fewer fields, other requests, other waits."""
+    start = rng.integers(max(1, len(jobs) - VARIANT_JOBS))
+    hidden = {field: None for field, chance in HIDDEN_FIELDS.items() if rng.random() < chance}
+    padding, speed = rng.choice([1, 1, 4, 20]), np.exp(rng.normal(0, 0.7))
+    # Jobs that are submitted in bursts, at the start of such a window; and the share of each wait that remains.
+    window, waiting = rng.choice([0, 0, 600, 3600, 6 * 3600]), rng.choice([0, 1, 1])
+    varied = []
+    for job in jobs[start : start + VARIANT_JOBS]:
+        wait = waiting * max(0, job.finished_at - job.submitted_at - job.runtime_s)
+        early = (job.submitted_at + zlib.crc32((job.user or "").encode())) % window if window else 0
+        changes = {
+            "submitted_at": speed * (job.submitted_at - 0.99 * early),
+            "finished_at": speed * (job.submitted_at + wait + job.runtime_s),
+            "runtime_s": max(1, speed * job.runtime_s),
+            "requested_s": job.requested_s and max(1, speed * padding * job.requested_s),
+        }
+        if job.status == "timed_out" and (padding > 1 or "requested_s" in hidden):
+            changes["status"] = "succeeded"
+        varied.append(replace(job, **changes | hidden))
+    return sorted(varied, key=lambda job: job.submitted_at)
+
+
+def recurring_jobs(count: int = 8000, seed: int = 0) -> list[SiteJob]:
+    """A made-up history of jobs that run again and again and only scatter, of which the public ones have few."""
+    rng, jobs = np.random.default_rng(seed), []
+    for kind in range(count // 100):
+        usual, scatter = np.exp(rng.uniform(3, 10)), rng.choice([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5])
+        request = float(usual * np.exp(rng.uniform(1.5, 5))) if rng.random() < 0.7 else None
+        power = rng.choice([0, 0, 0, 0.5, 1])
+        for at in 1e9 + np.cumsum(rng.exponential(usual * np.exp(rng.uniform(-1, 4)), rng.integers(20, 180))):
+            size = rng.lognormal(0, 0.6)
+            runtime_s = min(usual * size**power * rng.lognormal(0, scatter), request or np.inf)
+            asked = {"cores": 1 + kind % 8, "requested_s": request, "input_bytes": 1e9 * size if power else None}
+            times = {"submitted_at": at, "finished_at": at + runtime_s, "runtime_s": runtime_s}
+            jobs.append(SiteJob(str(len(jobs)), "succeeded", f"u{kind % 60}", f"n{kind}", **asked, **times))
+    return sorted(jobs, key=lambda job: job.submitted_at)
+
+
 def _sample(jobs: Sequence[SiteJob], size: int, rng: np.random.Generator) -> Iterator[Examples]:
-    chosen = set(rng.permutation(len(jobs))[:size].tolist())
-    cases = [evidence for position, evidence in enumerate(Timeline(jobs)) if position in chosen and evidence.neighbours]
+    """A burst of a thousand like jobs is nearer to one lesson than to a thousand, so its jobs are chosen less often."""
+    bursts = [(job.user, job.requested_s, job.cores, job.submitted_at // 3600) for job in jobs]
+    sizes = Counter(bursts)
+    chances = np.array([sizes[burst] ** -BURST_DISCOUNT for burst in bursts])
+    chosen = set(np.flatnonzero(rng.random(len(jobs)) < chances * size / chances.sum()).tolist())
+    yield from _chunks(
+        [each for position, each in enumerate(Timeline(jobs)) if position in chosen and each.neighbours], rng
+    )
+
+
+def _chunks(cases: list[Evidence], rng: np.random.Generator) -> Iterator[Examples]:
     cases.sort(key=lambda case: len(case.neighbours) + 8 * rng.random())
     for start in range(0, len(cases) - _CHUNK + 1, _CHUNK):
         chunk = cases[start : start + _CHUNK]
@@ -182,4 +233,4 @@ def save(network: Network) -> None:
 
 
 if __name__ == "__main__":
-    save(learn([examples_of(jobs) for jobs in histories().values()]))
+    save(learn([examples_of(jobs) for jobs in (*histories().values(), recurring_jobs())]))

@@ -56,8 +56,10 @@ def test_a_site_is_created_listed_and_deleted(service):
     assert created in expect(service.client.get("/v1/sites?limit=10000"))["items"]
     post(service, site, [ended(1), asked(5000, id="2", status="pending")])
     assert expect(service.client.get(site)) == created | {
-        **{"jobs": 2, "in_flight": 1},
-        **{"newest_job_at": moment(5000), "newest_submitted_at": moment(5000)},
+        "jobs": 2,
+        "in_flight": 1,
+        "newest_job_at": moment(5000),
+        "newest_submitted_at": moment(5000),
     }
 
     expect(service.client.delete(site), 204)
@@ -95,6 +97,9 @@ def test_many_questions_are_answered_as_each_alone(local_service):
     body = {"jobs": [asked(50_000, name=name) for name in names], "level": 0.9}
     alone = {name: estimate(local_service, site, name=name, _level=0.9) for name in set(names)}
     assert expect(local_service.client.post(f"{site}/estimate", json=body))["estimates"] == [alone[n] for n in names]
+    with ThreadPoolExecutor(8) as pool:
+        at_once = list(pool.map(lambda name: estimate(local_service, site, name=name, _level=0.9), names))
+    assert at_once == [alone[name] for name in names]
 
 
 def test_a_later_record_replaces_but_an_ended_job_stays_ended(service):
@@ -177,9 +182,17 @@ def test_the_report_puts_the_worst_waste_first(service):
     first = expect(service.client.get(f"{site}/report?limit=1"))
     assert first["items"] == [
         {
-            **{"user": "bob", "group": "bob", "jobs": 2, "timed_out": 0, "out_of_memory": 0},
-            **{"requested_core_hours": 80, "used_core_hours": 8, "wasted_core_hours": 72},
-            **{"requested_gb_hours": 20, "used_gb_hours": 8, "wasted_gb_hours": 12},
+            "user": "bob",
+            "group": "bob",
+            "jobs": 2,
+            "timed_out": 0,
+            "out_of_memory": 0,
+            "requested_core_hours": 80,
+            "used_core_hours": 8,
+            "wasted_core_hours": 72,
+            "requested_gb_hours": 20,
+            "used_gb_hours": 8,
+            "wasted_gb_hours": 12,
         }
     ]
     (second,) = expect(service.client.get(f"{site}/report", params={"cursor": first["next"]}))["items"]

@@ -1,9 +1,9 @@
 """/v1/sites"""
 
+import asyncio
 import re
-from contextlib import suppress
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -132,7 +132,7 @@ def report_usage(
 @router.get("/{site}/estimate", response_model=Estimate, openapi_extra=_ESTIMATE_QUERY)
 async def estimate_one(context: Reader, site: str, request: Request) -> Response:
     """The typical runtime and the limits for a job that is about to be submitted. Stores nothing."""
-    job, level = _read_query(request.scope["query_string"])
+    job, level = read_query(request.scope["query_string"])
     return JsonResponse((await context.site(site)).estimate([job], level)[0])
 
 
@@ -144,28 +144,53 @@ async def estimate_many(context: Reader, site: str, request: Request) -> Respons
 
 
 class EstimateShortcut:
-    """Answers a good GET estimate about a site in memory ahead of FastAPI's routing, as `PredictionShortcut` does."""
+    """Answers a good GET estimate about a site in memory ahead of FastAPI's routing, as `PredictionShortcut` does.
+
+    Questions that arrive in one turn of the event loop are answered together, which costs little more than one.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
+        self._waiting: dict[tuple[RememberedSite, float], list[tuple[SiteJob, asyncio.Future[Estimate]]]] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = _answer_from_memory(scope) if scope.get("method") == "GET" else None
+        answer = self._ask(scope) if scope.get("method") == "GET" else None
         if answer is None:
             return await self.app(scope, receive, send)
         scope["route_path"] = _ESTIMATE_ROUTE
-        return await JsonResponse(answer)(scope, receive, send)
+        body = to_bytes(await answer)
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        return await send({"type": "http.response.body", "body": body})
+
+    def _ask(self, scope: Scope) -> asyncio.Future[Estimate] | None:
+        match = _ESTIMATE_PATH.fullmatch(scope["path"])
+        if not (match and (site := scope["app"].state.context.sites.peek(match[1]))):
+            return None
+        try:
+            job, level = read_query(scope["query_string"])
+        except RuncastError:
+            return None
+        loop = asyncio.get_running_loop()
+        if (site, level) not in self._waiting:
+            loop.call_soon(self._answer, site, level)
+        answer: asyncio.Future[Estimate] = loop.create_future()
+        self._waiting.setdefault((site, level), []).append((job, answer))
+        return answer
+
+    def _answer(self, site: RememberedSite, level: float) -> None:
+        waiting = [(job, answer) for job, answer in self._waiting.pop((site, level)) if not answer.cancelled()]
+        try:
+            estimates = site.estimate([job for job, _ in waiting], level)
+        except Exception as error:
+            for _, answer in waiting:
+                answer.set_exception(error)
+        else:
+            for (_, answer), estimate in zip(waiting, estimates, strict=True):
+                answer.set_result(estimate)
 
 
-def _answer_from_memory(scope: Scope) -> Any:
-    if (match := _ESTIMATE_PATH.fullmatch(scope["path"])) and (site := scope["app"].state.context.sites.peek(match[1])):
-        with suppress(RuncastError):
-            job, level = _read_query(scope["query_string"])
-            return site.estimate([job], level)[0]
-    return None
-
-
-def _read_query(query: bytes) -> tuple[SiteJob, float]:
+def read_query(query: bytes) -> tuple[SiteJob, float]:
     fields, options = split_query(query)
     try:
         asked = _SUBMISSION.validate_python({name: value for name, value in fields.items() if value}, strict=False)

@@ -38,12 +38,17 @@ def estimate(evidence: Sequence[Evidence], level: float, network: Network | None
     return list(map(partial(_estimate, level), evidence, *(column.tolist() for column in columns)))
 
 
-def _estimate(level: float, evidence: Evidence, typical: float, limit: float, memory: float, counts: list[int]) -> Estimate:
+def _estimate(
+    level: float, evidence: Evidence, typical: float, limit: float, memory: float, counts: list[int]
+) -> Estimate:
     job = evidence.job
     request, memory_request = job.requested_s or None, job.requested_memory_gb or None
     if not evidence.neighbours:
         basis = "the job's own request" if request or memory_request else "nothing"
         return Estimate(request, request, memory_request, level, f"{basis}: no job of this site has ended yet")
+    if request and evidence.is_unseen_burst and not (job.name and counts[2]):
+        # One wrong guess would kill all of it.
+        limit = request
     return Estimate(
         min(round(typical, 1), request or inf),
         min(ceil(limit), request or inf),

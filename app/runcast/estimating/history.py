@@ -3,13 +3,14 @@
 The contents depend only on which jobs were added, never on their order, so every replica and every restart agree.
 """
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Sequence
 from heapq import heappush, heappushpop
+from math import expm1, log1p
 from typing import NamedTuple
 
 from runcast.estimating.job import SiteJob
-from runcast.estimating.records import Traits, pack, traits_in, traits_of
+from runcast.estimating.records import Traits, pack, sort_key, submitted_in, traits_in, traits_of
 
 # Remembered: a site's latest ended jobs, each user's last few however old, and the jobs in flight.
 LATEST_JOBS = 100_000
@@ -19,24 +20,33 @@ MAX_IN_FLIGHT = 200_000
 STALE_AFTER_S = 30 * 86_400
 
 # How many neighbours come from each of the groups in `_groups`.
-_QUOTAS = (12, 8, 24, 8, 16, 14, 6, 6)
+_QUOTAS = (12, 8, 20, 8, 16, 12, 6, 6)
+_EARLIER = 10
 # The first few groups are also kept for the jobs in flight.
-FLIGHT_GROUPS = 3
+FLIGHT_GROUPS, FLIGHT_NUMBERS = 3, 8
+# Those are kept longer, to count the jobs that have ended meanwhile.
+_KEPT = (1000,) * FLIGHT_GROUPS + _QUOTAS[FLIGHT_GROUPS:]
 
 
 class Evidence(NamedTuple):
     """All that an estimate rests on. Later changes to the history leave it as it is."""
 
     job: SiteJob
-    # The time of asking, the job's traits, then for each group in flight its size and oldest, middle and newest age.
+    # The time of asking, the job's traits, and `_flight` of each of the first groups.
     numbers: tuple[float, ...]
     # Records, newest first.
     neighbours: Sequence[bytes]
 
     @property
+    def is_unseen_burst(self) -> bool:
+        """Whether several jobs of its setup are in flight, and none has ever ended."""
+        count, *_, against_ended = self.numbers[9 : 9 + FLIGHT_NUMBERS]
+        return count == against_ended > log1p(2)
+
+    @property
     def like_in_flight(self) -> int:
         """Of the same user and name."""
-        return int(self.numbers[13])
+        return round(expm1(self.numbers[9 + FLIGHT_NUMBERS]))
 
 
 class History:
@@ -70,19 +80,18 @@ class History:
         traits = self._completed(traits_of(job))
         groups, ended = _groups(traits), self._ended
         neighbours = set(self._last_of_user.get(traits[0], ()))
-        neighbours.update(*[ended[group] for group in groups if group in ended])
+        lists = [ended.get(group, []) for group in groups]
+        neighbours.update(*[records[-quota:] for records, quota in zip(lists, _QUOTAS, strict=True)])
+        # The latest may all be of one burst, so some come evenly from further back.
+        neighbours.update(*[records[:: -1 - len(records) // _EARLIER] for records in lists[:FLIGHT_GROUPS]])
         numbers = [now, *traits]
         own = self._in_flight.get(job.id, ())
-        for group in groups[:FLIGHT_GROUPS]:
+        for group, records in zip(groups[:FLIGHT_GROUPS], lists, strict=False):
             times = self._submissions.get(group, [])
             if group in own[1:]:
                 times = times.copy()
                 del times[bisect_left(times, own[0])]
-            first = bisect_left(times, now - STALE_AFTER_S)
-            if count := len(times) - first:
-                numbers += (count, now - times[first], now - times[first + count // 2], now - times[-1])
-            else:
-                numbers += (0, 0, 0, 0)
+            numbers += _flight(times, records, now)
         return Evidence(job, tuple(numbers), sorted(neighbours, reverse=True))
 
     def _completed(self, traits: Traits) -> Traits:
@@ -107,7 +116,7 @@ class History:
     def _remember(self, record: bytes, traits: Traits) -> None:
         _keep(self._last_of_user.setdefault(traits[0], []), record, LAST_OF_EACH_USER)
         ended = self._ended
-        for group, quota in zip(_groups(traits), _QUOTAS, strict=True):
+        for group, quota in zip(_groups(traits), _KEPT, strict=True):
             if group in ended:
                 _keep(ended[group], record, quota)
             else:
@@ -140,14 +149,37 @@ def has_run(job: SiteJob) -> bool:
 def _groups(traits: Traits) -> tuple[int, ...]:
     user, name, queue, shape, request, memory, size, _ = traits
     return (
-        hash((0, user, name, queue, shape, request, memory)),
+        hash((0, user, queue, shape, request, memory)),
         hash((1, user, name)),
         hash((2, user)),
-        hash((3, user, request, shape)),
+        hash((3, user, name, queue, shape, request, memory)),
         hash((4, name)),
         hash((5, name, int(2 * size))),
         hash((6, request, queue)),
         7,
+    )
+
+
+def _flight(times: list[float], ended: list[bytes], now: float) -> tuple[float, ...]:
+    """What one group's jobs in flight say, in logarithms.
+
+    How many there are; the oldest, middle and newest one's age; how many the last ended job overtook; and how they
+    compare in number with the jobs that have ended since the oldest was submitted, since the middle one, and ever.
+    """
+    first = bisect_left(times, now - STALE_AFTER_S)
+    if first == len(times):
+        return (0, 0, 0, 0, 0, 0, 0, -log1p(len(ended)))
+    count, oldest, middle = log1p(len(times) - first), times[first], times[(first + len(times)) // 2]
+    overtaken = log1p(bisect_right(times, submitted_in(ended[-1]), first) - first) if ended else 0
+    return (
+        count,
+        log1p(max(0, now - oldest)),
+        log1p(max(0, now - middle)),
+        log1p(max(0, now - times[-1])),
+        overtaken,
+        overtaken - log1p(len(ended) - bisect_left(ended, sort_key(oldest))),
+        count - log1p(len(ended) - bisect_left(ended, sort_key(middle))),
+        count - log1p(len(ended)),
     )
 
 

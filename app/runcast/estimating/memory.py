@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from runcast.common.arrays import Floats, Mask
+from runcast.common.arrays import Floats, Ints, Mask
 from runcast.estimating import records as r
 from runcast.estimating.features import Neighbourhood
 
@@ -23,20 +23,20 @@ _GROWTH, _GROWTH_LASTS = 2, 3
 def memory_limits(near: Neighbourhood, requests: Floats, level: float) -> Floats:
     """In GB. Infinity stands for no request, and for no limit."""
     table, same = near.table, near.same
-    if not table[r.PEAK : r.RAN_OUT_AT + 1].any():
+    if not np.count_nonzero(table[r.PEAK : r.RAN_OUT_AT + 1]):
         return requests
     # Many users share a name such as `bash`, and many jobs have none, so the name alone is not enough.
     like = same[1] & (same[5] | (same[0] & (near.trait(r.NAME)[:, None] > 0)))
     # One that failed or was cancelled may not have reached its peak.
     measured = (table[r.PEAK] > 0) & (table[r.FAILED] + table[r.CANCELLED] == 0)
-    known = (like & measured).any(axis=1)
-    limits = _from_like_jobs(near, like & measured, level)
-    if not known.all():
+    known = (like & measured).sum(axis=1)
+    limits = _from_like_jobs(near, like & measured, known, level)
+    if np.count_nonzero(known) < len(known):
         limits = np.where(known, limits, _from_other_names(near, same[5] & measured, requests, level))
 
-    ran_out_at = np.expm1(table[r.RAN_OUT_AT] * like) / r.KB_PER_GB
-    if not ran_out_at.any():
+    if not np.count_nonzero(table[r.RAN_OUT_AT]):
         return np.minimum(limits, requests)
+    ran_out_at = np.expm1(table[r.RAN_OUT_AT] * like) / r.KB_PER_GB
     recent = like.cumsum(axis=1) <= _GROWTH_LASTS
     # What ran out stays a lower bound for as long as it is remembered.
     least = (ran_out_at * np.where(recent, _GROWTH, 1.2) * table[r.FAILED]).max(axis=1)
@@ -45,7 +45,7 @@ def memory_limits(near: Neighbourhood, requests: Floats, level: float) -> Floats
     return np.where(ran_out_at.max(axis=1) > 0.999 * requests, limits, np.minimum(limits, requests))
 
 
-def _from_like_jobs(near: Neighbourhood, like: Mask, level: float) -> Floats:
+def _from_like_jobs(near: Neighbourhood, like: Mask, count: Ints, level: float) -> Floats:
     """A high quantile of their peaks, each moved to the new job's input along a locally fitted slope."""
     gap = near.gaps[2]
     # Whoever asks for more than before probably needs more.
@@ -54,17 +54,18 @@ def _from_like_jobs(near: Neighbourhood, like: Mask, level: float) -> Floats:
     nearest = distance.min(axis=1)
     weight = np.exp((nearest[:, None] - distance) / _BANDWIDTH)
     total = weight.sum(axis=1)
+    share = weight / total[:, None]
 
-    centred = gap - (np.vecdot(weight, gap) / total)[:, None]
+    centred = gap - np.vecdot(share, gap)[:, None]
     leverage = weight * centred
     slope = (_SLOPE_WEIGHT * _SLOPE - np.vecdot(leverage, peak)) / (_SLOPE_WEIGHT + np.vecdot(leverage, centred))
     moved = peak + np.minimum(np.maximum(slope, 0), 1)[:, None] * gap
-    scatter = np.sqrt(np.vecdot(weight, (moved - (np.vecdot(weight, moved) / total)[:, None]) ** 2)) / total
+    scatter = np.sqrt(np.vecdot(share, (moved - np.vecdot(share, moved)[:, None]) ** 2) / total)
 
     rows = np.arange(len(moved))
     order = moved.argsort(axis=1) + rows[:, None] * moved.shape[1]
-    high = moved.take(order[rows, (weight.take(order).cumsum(axis=1) >= level * total[:, None]).argmax(axis=1)])
-    margin = _FEW_MARGIN / np.maximum(like.sum(axis=1), 1) + _SCATTER_MARGIN * scatter + _DISTANCE_MARGIN * nearest
+    high = moved.take(order[rows, (share.take(order).cumsum(axis=1) >= level).argmax(axis=1)])
+    margin = _FEW_MARGIN / np.maximum(count, 1) + _SCATTER_MARGIN * scatter + _DISTANCE_MARGIN * nearest
     limits: Floats = np.exp(high + (_MARGIN + margin) * _caution(level)) / r.KB_PER_GB + _MARGIN_GB
     return limits
 

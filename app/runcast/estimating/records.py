@@ -15,13 +15,14 @@ from runcast.estimating.job import SiteJob
 AT, SEQUENCE = range(2)
 USER, NAME, QUEUE, SHAPE = range(2, 6)
 REQUEST, MEMORY_REQUEST, INPUT, CORES = range(6, 10)
-SUBMITTED, RUNTIME, FAILED, CANCELLED, TIMED_OUT, CUT_OFF_AT, PEAK, RAN_OUT_AT = range(10, 18)
+SUBMITTED, RUNTIME, TURNAROUND, FAILED, CANCELLED, TIMED_OUT, REQUEST_USED = range(10, 17)
+CUT_OFF_AT, PEAK, RAN_OUT_AT = range(17, 20)
 KB_PER_GB = 2**20
 # A job that was cut off short of its request is taken to have needed this many times what it got.
 _UNSEEN_RUNTIME = 3
 
 # Big-endian, since positive numbers then sort as their bytes do.
-_RECORD = struct.Struct(">18d")
+_RECORD, _NUMBER = struct.Struct(">20d"), struct.Struct(">d")
 _BLANK = bytes(_RECORD.size)
 
 Traits = tuple[float, ...]
@@ -45,6 +46,16 @@ def traits_in(record: bytes) -> Traits:
     return _RECORD.unpack(record)[USER : CORES + 1]
 
 
+def submitted_in(record: bytes) -> float:
+    submitted: float = _NUMBER.unpack_from(record, _NUMBER.size * SUBMITTED)[0]
+    return submitted
+
+
+def sort_key(at: float) -> bytes:
+    """Sorts just before the records of that time."""
+    return _NUMBER.pack(at)
+
+
 def pack(job: SiteJob, traits: Traits, at: float, sequence: int) -> bytes:
     """Of a job that has ended, and whose runtime is known."""
     runtime, status = max(1.0, job.elapsed_s or 0), job.status
@@ -56,12 +67,17 @@ def pack(job: SiteJob, traits: Traits, at: float, sequence: int) -> bytes:
             runtime, timed_out = min(_UNSEEN_RUNTIME * cut_off_at, job.requested_s or np.inf), False
     elif status == "out_of_memory":
         ran_out_at = max(job.applied_memory_gb or job.requested_memory_gb or 0, job.peak_memory_gb or 0)
-    elif job.requested_memory_gb and (job.applied_memory_gb or 0) >= (job.peak_memory_gb or 0) > job.requested_memory_gb:
+    elif (
+        job.requested_memory_gb and (job.applied_memory_gb or 0) >= (job.peak_memory_gb or 0) > job.requested_memory_gb
+    ):
         # It would have, but for a limit above its request.
         ran_out_at = job.requested_memory_gb
-    ending = (status in ("failed", "out_of_memory"), status == "cancelled", timed_out, cut_off_at)
+    times = (submitted, log(runtime), log1p(max(0, at - submitted)))
+    # From 0 for a twentieth of the request or less to 3 for all of it.
+    request_used = job.requested_s and min(3, max(0, 3 + log(runtime / (1 + job.requested_s))))
+    ending = (status in ("failed", "out_of_memory"), status == "cancelled", timed_out, request_used or 0, cut_off_at)
     memory = (log1p((job.peak_memory_gb or 0) * KB_PER_GB), log1p(ran_out_at * KB_PER_GB))
-    return _RECORD.pack(at + 0.0, sequence, *traits, submitted, log(runtime), *ending, *memory)
+    return _RECORD.pack(at + 0.0, sequence, *traits, *times, *ending, *memory)
 
 
 def as_table(groups: Sequence[Sequence[bytes]]) -> Floats:

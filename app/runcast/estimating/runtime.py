@@ -8,6 +8,8 @@ from runcast.estimating.features import Neighbourhood, inputs_of
 from runcast.estimating.network import Network
 
 _MARGIN, _MARGIN_S = 1.04, 1
+# Killing a long job loses more work, so the risk of that counts up to this much extra: half of it at this runtime.
+_LONG_JOB_WEIGHT, _LONG_JOB_S = 1.5, 1800
 # Like jobs get this many times the limit that cut one off, until so many more of them have ended.
 _GROWTH, _GROWTH_LASTS = 2, 3
 
@@ -21,12 +23,13 @@ def runtimes(near: Neighbourhood, network: Network, level: float) -> tuple[Float
     seconds, probabilities = np.exp(inputs.runtimes.take(order)), network.run(inputs).probabilities.take(order)
 
     # The candidate with the highest expected min(estimate, truth) / max(estimate, truth).
-    shorter = probabilities * seconds
-    longer = (probabilities / seconds)[:, ::-1].cumsum(axis=1)[:, ::-1]
-    typical = seconds[rows, ((shorter.cumsum(axis=1) - shorter) / seconds + longer * seconds).argmax(axis=1)]
+    weighted, inverse = probabilities * seconds, probabilities / seconds
+    longer = inverse[:, ::-1].cumsum(axis=1)[:, ::-1] - inverse
+    typical = seconds[rows, (weighted.cumsum(axis=1) / seconds + longer * seconds).argmax(axis=1)]
 
-    at_risk = probabilities[:, ::-1].cumsum(axis=1)
-    limit = seconds[rows, np.maximum((at_risk > 1 - level).sum(axis=1) - 1, 0)] * _MARGIN + _MARGIN_S
-    like = near.same[0] & near.same[1]
-    cut_off_at = (near.table[r.CUT_OFF_AT] * (like & (like.cumsum(axis=1) <= _GROWTH_LASTS))).max(axis=1)
-    return typical, np.maximum(np.maximum(limit, typical), _GROWTH * cut_off_at)
+    risk = (probabilities + _LONG_JOB_WEIGHT * weighted / (seconds + _LONG_JOB_S))[:, ::-1].cumsum(axis=1)
+    limit = np.maximum(seconds[rows, ~(risk > 1 - level).argmax(axis=1)] * _MARGIN + _MARGIN_S, typical)
+    if np.count_nonzero(cut_off_at := near.table[r.CUT_OFF_AT]):
+        like = near.same[0] & near.same[1]
+        limit = np.maximum(limit, _GROWTH * (cut_off_at * (like & (like.cumsum(axis=1) <= _GROWTH_LASTS))).max(axis=1))
+    return typical, limit

@@ -77,7 +77,7 @@ def post_jobs(db: Database, name: str, body: bytes, retention_days: float) -> St
 
 def import_jobs(db: Database, name: str, path: Path, options: ImportOptions, retention_days: float) -> ImportedJobs:
     # Loading the readers would slow each start of the service.
-    from runcast.formats.sites.reading import read_jobs  # type: ignore[import-untyped, unused-ignore]
+    from runcast.formats.sites.reading import read_jobs
 
     check_site_name(name)
     remarks = Remarks()
