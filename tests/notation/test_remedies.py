@@ -49,7 +49,7 @@ def test_the_words_are_those_of_real_commands_methods_and_pages(local_service):
 
     known = dict(commands(typer.main.get_command(cli), "runcast"))
     flags = {flag for command in known.values() for option in command.params for flag in option.opts}
-    on_pages_alone = {"--to", "--log", "--overlay"}
+    on_pages_alone = {"--ended-only", "--to", "--log", "--overlay"}
     assert {option.flag.split()[0] for option in OPTIONS.values()} - flags == on_pages_alone
     name = local_service.declare().rpartition("/")[2]
     for route in ROUTES.values():

@@ -147,7 +147,11 @@ addEventListener("submit", (event) => {
   if (!form.hasAttribute("aria-busy")) act(form, event.submitter);
 });
 
-addEventListener("input", ({ target }) => target.form?.querySelector("[data-until-input]")?.remove());
+// What was said about a form's last action no longer holds once it is changed.
+addEventListener("input", ({ target }) => {
+  target.form?.querySelector("[data-until-input]")?.remove();
+  byId("failure").hidden = true;
+});
 addEventListener("change", ({ target }) => {
   if (target.type !== "checkbox") return;
   const group = target.dataset.ticks ?? target.name;
