@@ -8,7 +8,7 @@ from runcast.common.validation import Input, Probability, Seconds
 from runcast.modeling.dimensions import Config
 from runcast.modeling.predictor import Predictor
 from runcast.notation.durations import format_duration
-from runcast.notation.phrases import amount, percent
+from runcast.notation.phrases import percent
 from runcast.planning import notes
 from runcast.planning.answers import CostUnit, Option, PlainConfig
 from runcast.planning.curves import curve, curve_scope
@@ -83,7 +83,7 @@ def analyze(
     def at(sizes: list[float], deadline_s: float | None) -> list[Option]:
         space = {**job, over: sizes}
         asked = CurveQuestion(over=over, space=space, deadline_s=deadline_s, level=LEVEL, prices=question.prices)
-        return curve(predictor, 0, curve_scope(inputs, asked), asked).points
+        return [_as_held(each, profile) for each in curve(predictor, 0, curve_scope(inputs, asked), asked).points]
 
     if not (measured := at([size], None)):
         raise Invalid("The model has no runtime for the profiled run's cluster. Train it again.")
@@ -93,7 +93,7 @@ def analyze(
     )
     plan = recommend(predictor, 0, recommendation_scope(inputs, search), search)
     (today,) = at([size], deadline_s)
-    best = _choice(today, next(iter(plan.options), None), question.confidence)
+    best = _choice(today, next((_as_held(each, profile) for each in plan.options), None), question.confidence)
     shown = {max(round(size * factor), 1) for factor in _SHOWN}
     shown.add(math.ceil(float((best or plan.nearest or today).config[over])))
     sizes = _useful(at(sorted(map(float, shown)), deadline_s), best, over, size)
@@ -118,6 +118,15 @@ def analyze(
         stages=sorted(longest, key=lambda stage: stage.start_s),
         notes=[*notes.on_risky(sizes), *_on_dynamic(profile)],
     )
+
+
+def _as_held(option: Option, profile: Profile) -> Option:
+    """Executors that come on demand are not paid for while the job holds none."""
+    if not ((executors := profile.executors) and executors.dynamic and profile.runtime_s and option.cost):
+        return option
+    held_s = executors.held_s * executors.slots_each / profile.slots
+    unheld_s = min(max(profile.runtime_s - held_s, 0), profile.overhead_s, 0.99 * option.runtime_s)
+    return replace(option, cost=option.cost * (1 - unheld_s / option.runtime_s))
 
 
 def _choice(today: Option, best: Option | None, confidence: float) -> Option | None:
@@ -164,7 +173,5 @@ def _on_dynamic(profile: Profile) -> list[str]:
         return []
     return [
         f"The job had up to {len(executors.starts_s):,} executors, and sizes are averages while tasks run. "
-        "A fixed cluster of such a size is nearer the top of its range.",
-        "Cost counts executors for the whole runtime, as on a fixed cluster. "
-        f"This run held its own for {amount(executors.held_s * executors.slots_each / 3600)} slot-hours.",
+        "A fixed cluster of such a size is nearer the top of its range, and costs more."
     ]

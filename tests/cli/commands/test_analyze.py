@@ -75,3 +75,17 @@ def test_a_log_of_the_current_spark_gives_its_cache_and_its_scaling(offline, tmp
     assert runtimes_s[2] - runtimes_s[8] > 3 * 3 * 0.5
     assert runtimes_s[32] >= runtimes_s[8] * 0.99
     assert 30e6 < read_job(log.read_bytes()).profile.cached_bytes < 70e6
+
+
+def test_executors_that_came_on_demand_cost_only_while_they_were_held(offline, tmp_path):
+    log = Log(executors=0, settings={"spark.dynamicAllocation.enabled": "true"}).wait(897)
+    for number in range(4):
+        log.add_executor(number, cores=2, host=number)
+    log.slots = 8
+    (tmp_path / "log").write_bytes(log.run([899] * 2).end())
+    answer = offline("analyze --json", tmp_path / "log").json()
+    assert answer["today"]["cost"] == pytest.approx(8 * 900 / 3600, rel=0.01)
+    assert (answer["settings"], answer["utilization"]) == (
+        {"spark.dynamicAllocation.maxExecutors": 1},
+        pytest.approx(0.25, rel=0.01),
+    )

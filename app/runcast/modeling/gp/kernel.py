@@ -30,7 +30,7 @@ SLOPE_DEVIATIONS = {
 # One run's deviation in log runtime until repeats say otherwise, and the prior deviation of the log of its square.
 NOISE = (0.05, 1.6)
 # With task traces, the same; and the share that is left of the cluster's slopes and of all bends.
-TRACED_NOISE, TRACED_SHARE = (0.048, 1.0), 0.4
+TRACED_NOISE, TRACED_SHARE = (0.048, 1.0), 0.2
 # A run that its own trace explains is no outlier, as a lone one might seem under a level that could be anything.
 TRACED_LEVEL = 0.1
 # Of log runtime, by term.

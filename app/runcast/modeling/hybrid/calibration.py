@@ -42,7 +42,7 @@ class OwnSimulations:
             if seconds and effort > _MOST_EFFORT:
                 break
             if (row := row_of.get(tuple(profiled.config.values()))) is not None:
-                seconds[row] = simulated.own_runtime_s
+                seconds.setdefault(row, simulated.own_runtime_s)
         rows = np.array(sorted(seconds), dtype=np.intp)
         logs = np.log([seconds[row] for row in rows.tolist()])
         return cls(rows, logs, float(np.median(np.log(dataset.medians_s[rows]) - logs)) if seconds else 0.0)
