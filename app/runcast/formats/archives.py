@@ -16,6 +16,7 @@ from typing import IO, cast
 
 from runcast.common.errors import Invalid, TooLarge
 from runcast.formats.files import File
+from runcast.formats.reading import NoRuns
 
 MAX_FILES = 50_000
 
@@ -64,7 +65,7 @@ def opened_zip(file: File) -> Iterator[zipfile.ZipFile]:
                     raise Invalid("The zip has a password or an unusual form. Pack it again with `zip -r`.")
             yield archive
     except _UNREADABLE:
-        raise Invalid("The zip or workbook is cut short or damaged. Copy it again, whole.") from None
+        raise NoRuns("The zip or workbook is cut short or damaged.", "Copy it again, whole.") from None
 
 
 @contextmanager
@@ -80,7 +81,7 @@ def _opened_tar(file: File) -> Iterator[dict[str, Callable[[], IO[bytes]]]]:
             extract = cast(Callable[[tarfile.TarInfo], IO[bytes]], archive.extractfile)
             yield {entry.name.removeprefix("./"): partial(extract, entry) for entry in entries if entry.isfile()}
     except tarfile.TarError:
-        raise Invalid("The tar is cut short or damaged. Copy it again, whole.") from None
+        raise NoRuns("The tar is cut short or damaged.", "Copy it again, whole.") from None
 
 
 def _check_count(files: int) -> None:

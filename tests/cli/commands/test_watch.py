@@ -81,11 +81,12 @@ def test_old_logs_are_not_opened(watch, folder, monkeypatch):
 def test_a_bad_log_is_reported_once_and_holds_up_no_other(watch, service, folder, monkeypatch):
     an_hour_later(monkeypatch)
     write(folder, {f"good-{night}": nightly_log("etl", night) for night in range(1, 6)})
-    write(folder, {"cut": nightly_log("etl", 9)[:300], "broken.zip": b"PK\x03\x04 and no more"})
+    write(folder, {"cut": nightly_log("etl", 9)[:300], "broken.zip": b"PK\x03\x04 and no more", "refused.json": b"{no"})
     result = watch(folder)
     assert (result.status, sizes(service)) == (0, {"etl": 5})
     assert "cut" in result.err
     assert "broken.zip" in result.err
+    assert "Skipped refused.json" in result.err
     assert watch(folder).err == ""
 
 
