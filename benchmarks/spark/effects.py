@@ -43,10 +43,12 @@ def rows(jobs: dict[str, Job]) -> Iterator[tuple[str, str]]:
         yield f"without `{each.name}`", f"{error(replace(Effects(), **{each.name: getattr(PLAIN, each.name)})):.1%}"
     yield "without any", f"{error(PLAIN):.1%}"
     grid = [Effects(**dict(zip(_CHOICES, values, strict=True))) for values in product(*_CHOICES.values())]
-    held_out = []
-    for name in jobs:
-        # An application's jobs differ only in their input.
-        others = tuple(other for other in jobs if other.partition("-")[0] != name.partition("-")[0])
-        errors = [error(effects, others) for effects in grid]
-        held_out.append(error(grid[int(np.argmin(errors))], (name,)))
-    yield f"the best of {len(grid)} settings on the other applications", f"{fmean(held_out):.1%}"
+    following = [effects for effects in grid if effects.partitions_follow]
+    for label, settings in (("", grid), (", with partitions that follow", following)):
+        held_out = []
+        for name in jobs:
+            # An application's jobs differ only in their input.
+            others = tuple(other for other in jobs if other.partition("-")[0] != name.partition("-")[0])
+            errors = [error(effects, others) for effects in settings]
+            held_out.append(error(settings[int(np.argmin(errors))], (name,)))
+        yield f"the best of {len(settings)} settings on the other applications{label}", f"{fmean(held_out):.1%}"

@@ -85,7 +85,7 @@ def _show(analysis: "Analysis") -> None:
     for name, value in analysis.settings.items():
         output.say(f"  --conf {name}={value}")
     for note in analysis.notes:
-        output.say(note)
+        output.advise(note)
     output.say()
     output.say("Where the time goes:" if analysis.findings else "Little time is lost: the slots are busy with tasks.")
     for finding in analysis.findings:
