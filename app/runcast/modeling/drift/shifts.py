@@ -17,7 +17,7 @@ from runcast.modeling.drift.timeline import Timeline
 MIN_RUNS = 4
 SMALLEST_FACTOR = 1.1
 # Both are strict, since the question is asked again after every run. The chance is shared among the runs compared.
-_STANDARD_ERRORS, _CHANCE = 5.0, 0.005
+_STANDARD_ERRORS, _CHANCE = 5.0, 0.003
 # With fewer, not even the clearest shift passes the exact test.
 _MIN_COMPARISONS = 14
 # In log likelihood: the most that one run can count, and the price of a changepoint, which three runs can pay.
