@@ -14,6 +14,7 @@ from runcast.dashboard.pages import (
     runs,
     settings,
     sign_in,
+    sites,
     version,
     workloads,
 )
@@ -35,6 +36,7 @@ def add_dashboard(app: FastAPI) -> None:
         runs,
         settings,
         machines,
+        sites,
         reference,
     ):
         app.include_router(part.router, include_in_schema=False)

@@ -1,0 +1,87 @@
+"""/sites: schedulers' histories, what their jobs waste, and the limits for a new job."""
+
+from functools import partial
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import Query, Request, Response
+
+from runcast.api.access import Reader, Writer
+from runcast.api.context import Context, Paged
+from runcast.api.imports import is_heavy
+from runcast.api.sites import read_query
+from runcast.common.errors import Invalid, RuncastError
+from runcast.dashboard.rendering import page_router, render
+from runcast.dashboard.uploads import chosen_files
+from runcast.formats.options import ImportOptions
+from runcast.notation.submissions import format_memory, read_submission
+from runcast.services.paging import Paging
+from runcast.services.sites import catalogue, ingest
+from runcast.services.sites.jobs import as_moment
+from runcast.services.sites.recent import recent_jobs
+from runcast.services.sites.report import GroupBy, report
+
+router = page_router("/sites")
+
+ROWS_SHOWN = 20
+
+_render = partial(render, memory=format_memory, as_moment=as_moment)
+
+
+class Upload(ImportOptions):
+    site: str = ""
+
+
+@router.get("")
+def show_sites(context: Reader, request: Request, paging: Paged, site: str = "") -> Response:
+    return _list_page(context, request, paging, site)
+
+
+@router.post("")
+async def import_history(context: Writer, request: Request, upload: Annotated[Upload, Query()]) -> Response:
+    site, options = upload.site.strip(), ImportOptions(**upload.model_dump(exclude={"site"}, exclude_unset=True))
+    page = partial(_list_page, context, request, Paging(None, 100), site)
+    try:
+        async with chosen_files(request) as path:
+            arguments = (context.db, site, path, options, context.settings.site_retention_days)
+            imported = await context.run(ingest.import_jobs, *arguments, heavy=is_heavy(path, options))
+    except RuncastError as problem:
+        return await context.run(page, problem)
+    await context.run(context.sites.catch_up, site)
+    return await context.run(page, None, imported)
+
+
+@router.get("/{name}")
+def show_usage(
+    context: Reader, name: str, request: Request, by: GroupBy = "user", cursor: str | None = None
+) -> Response:
+    site, usage = catalogue.show_site(context.db, name), report(context.db, name, by, Paging(cursor, ROWS_SHOWN))
+    return _render(
+        request, "site_usage.html", site=site, by=by, usage=usage, jobs=recent_jobs(context.db, name, ROWS_SHOWN)
+    )
+
+
+@router.get("/{name}/estimate")
+async def show_estimate(context: Reader, name: str, request: Request) -> Response:
+    typed = dict(request.query_params)
+    page: dict[str, Any] = {"site": await context.run(catalogue.show_site, context.db, name), "typed": typed}
+    options = {key: text for key, text in typed.items() if key.startswith("_")}
+    try:
+        fields = read_submission({key: text for key, text in typed.items() if key not in options})
+        job, level = read_query(urlencode(fields | options).encode())
+    except Invalid as problem:
+        return _render(request, "site_estimate.html", problem, **page)
+    (estimate,) = (await context.site(name)).estimate([job], level)
+    return _render(request, "site_estimate.html", None, **page, job=job, estimate=estimate)
+
+
+def _list_page(
+    context: Context,
+    request: Request,
+    paging: Paging,
+    site: str,
+    problem: RuncastError | None = None,
+    imported: ingest.ImportedJobs | None = None,
+) -> Response:
+    page = catalogue.list_sites(context.db, paging)
+    return render(request, "sites.html", problem, page=page, name=site, imported=imported)
