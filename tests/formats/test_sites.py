@@ -101,6 +101,12 @@ def test_steps_that_overlap_hold_their_memory_together(read, second_start, peak_
     assert job["peak_memory_gb"] == peak_gb
 
 
+def test_files_that_were_saved_again(read):
+    assert read(SACCT.replace("\n", "\r")) == read(SACCT.replace("JobID|User", "Job ID| User")) == read(SACCT)
+    assert read(SWF.replace("\n", "\r")) == read(SWF)
+    assert read("id,runtime_s\n7.0,5\n")[0]["id"] == "7"
+
+
 def test_several_records_of_one_job_and_one_id_of_several_jobs(read):
     jobs = read(
         "JobID|Cluster|State|Elapsed|NCPUS\n1|east|RESIZING|10:00|8\n1|east|COMPLETED|05:00|4\n"
@@ -198,6 +204,7 @@ def test_rows_without_ids_get_the_same_ones_in_every_export(read):
         ("name,runtime_s,memory\na,5,4096\n", {}, "has no unit"),
         ("name,runtime_s\na,-5\n", {}, "below zero"),
         ("name,runtime_s,user,User\na,5,b,c\n", {"map": ["name:colour"]}, "no field 'colour'"),
+        ("id,runtime_s\n7,5\n7.batch,5\n", {}, "has steps"),
         ("name,colour\na,red\n", {}, "runtime_column"),
         ("name,runtime_s\na,5\n", {"set": ["user:ann"]}, "Add a column"),
     ],

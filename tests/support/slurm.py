@@ -104,6 +104,20 @@ class Slurm:
         line = self.run("squeue", "-h", "-j", job_id, "-o", "\x1f".join(fields.values()) + "\x1e").stdout
         return dict(zip(fields, line.partition("\x1e")[0].split("\x1f"), strict=True)) | {"id": job_id}
 
+    def record_as_completed(self, job_id, end, runtime_s, peak_bytes):
+        """Puts into the accounting what a node would have reported: a batch step whose peak came early."""
+        start, completed, batch_step = end - runtime_s, 3, -5
+        statements = f"""
+            SET sql_mode = '';
+            UPDATE test_job_table SET state = {completed}, time_submit = {start}, time_eligible = {start},
+                time_start = {start}, time_end = {end}, tres_alloc = tres_req, nodes_alloc = 1 WHERE id_job = {job_id};
+            INSERT INTO test_step_table (job_db_inx, id_step, step_name, state, time_start, time_end, nodes_alloc,
+                task_cnt, tres_usage_in_max)
+            SELECT job_db_inx, {batch_step}, 'batch', {completed}, {start}, {start + 60}, 1, 1,
+                '2={peak_bytes}' FROM test_job_table WHERE id_job = {job_id};
+        """
+        self.run("mariadb", "--no-defaults", f"--socket={self.folder}/db.sock", "slurm_acct_db", input=statements)
+
     def _start(self, *command):
         with (self.folder / f"{command[0]}.log").open("w") as log:
             process = subprocess.Popen(command, env=os.environ | self.environment, stdout=log, stderr=log)

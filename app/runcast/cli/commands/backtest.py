@@ -74,7 +74,7 @@ def backtest(
 
 @contextmanager
 def _as_one_file(paths: list[Path], days: int) -> Iterator[Path]:
-    from runcast.cli.slurm.sacct import write_accounting
+    from runcast.cli.slurm.sacct import jobs_during
 
     paths = sites.with_standard_input(paths)
     if len(paths) == 1 and paths[0].is_file():
@@ -82,13 +82,13 @@ def _as_one_file(paths: list[Path], days: int) -> Iterator[Path]:
         return
     with NamedTemporaryFile() as copy:
         if paths == [Path("sacct")]:
-            write_accounting(datetime.now(UTC) - timedelta(days), datetime.now(UTC), copy)
+            copy.write(jobs_during(datetime.now(UTC) - timedelta(days), datetime.now(UTC)))
         elif missing := [path for path in paths if not path.exists()]:
             raise Invalid(f"There is no file {quote(str(missing[0]))}.")
         else:
             with body_of(paths, None) as body:
                 shutil.copyfileobj(body, copy)
-            copy.flush()
+        copy.flush()
         yield Path(copy.name)
 
 

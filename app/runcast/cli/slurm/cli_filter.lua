@@ -9,11 +9,12 @@ local settings = {
     -- Whether that goes for memory too.
     memory = false,
     level = 0.99,
+    -- Past this, the job is submitted as it is.
+    patience_s = 1,
     -- Options for curl, such as: header = "Authorization: Bearer KEY". The file need not exist.
     curl_config = "/etc/slurm/runcast.curlrc",
 }
 
-local PATIENCE_S = 1
 local SHORTEST_LIMIT_MIN = 5
 local LEAST_MB_PER_NODE = 256
 local MB_PER_UNIT = { [""] = 1, K = 1 / 1024, M = 1, G = 1024, T = 1024 ^ 2, P = 1024 ^ 3 }
@@ -119,7 +120,7 @@ local function estimate_for(request)
     local config = io.open(settings.curl_config)
     local configured = config and config:close() and "--config " .. shell_word(settings.curl_config) or ""
     local curl = "curl --disable --silent --fail --globoff --max-time %s %s --url %s </dev/null 2>/dev/null"
-    local answer = output_of(curl:format(PATIENCE_S, configured, shell_word(url)))
+    local answer = output_of(curl:format(settings.patience_s, configured, shell_word(url)))
     if not answer:find("}%s*$") then return nil end
     return {
         time_limit_s = tonumber(answer:match('"time_limit_s":%s*([%d.eE+-]+)') or ""),

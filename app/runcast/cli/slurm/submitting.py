@@ -19,7 +19,6 @@ from runcast.client.sites import Estimate
 from runcast.common.errors import RuncastError
 from runcast.notation.slurm import OPT_OUT
 
-_PATIENCE_S = 1.0
 _MODES = ("time", "time,memory", "off")
 _ONLY_PRINT = {"help", "usage", "version"}
 
@@ -94,6 +93,7 @@ def _estimate(request: Request) -> Estimate:
 def _in_time(ask: Callable[[], Estimate]) -> Estimate:
     """A socket's timeout covers neither a name lookup nor an answer that trickles in."""
     answer: Future[Estimate] = Future()
+    patience_s = float(os.environ.get("RUNCAST_PATIENCE_S") or 1)
 
     def work() -> None:
         try:
@@ -103,6 +103,6 @@ def _in_time(ask: Callable[[], Estimate]) -> Estimate:
 
     Thread(target=work, daemon=True).start()
     try:
-        return answer.result(_PATIENCE_S)
+        return answer.result(patience_s)
     except TimeoutError:
-        raise LeaveAlone(f"Runcast did not answer within {_PATIENCE_S:g} s") from None
+        raise LeaveAlone(f"Runcast did not answer within {patience_s:g} s") from None

@@ -1,13 +1,12 @@
 """`runcast watch sacct`: keeps a site current from Slurm's accounting."""
 
 from datetime import UTC, datetime, timedelta
-from tempfile import TemporaryFile
+from io import BytesIO
 
 from runcast.cli import output
 from runcast.cli.commands.sites import show_stored
-from runcast.cli.slurm.sacct import write_accounting
+from runcast.cli.slurm import sacct
 from runcast.client import Client
-from runcast.common.errors import NotFound
 
 _FIRST_REACH = timedelta(days=30)
 # A cluster may limit the period that sacct asks for, and slurmdbd how large an answer it gives.
@@ -28,19 +27,16 @@ class SacctWatch:
         start = min(self._seen_until or self._newest_submission() or now - _FIRST_REACH, now) - _OVERLAP
         while start < now:
             end = min(start + _WINDOW, now)
-            self._send(start, end)
+            for ids in sacct.ids_of_ended(start, end):
+                self._send(f"Ended by {output.moment(end)}", sacct.whole_jobs(ids))
             start = self._seen_until = end
+        self._send("In flight", sacct.jobs_in_flight())
 
     def _newest_submission(self) -> datetime | None:
-        """Not the newest end, since a window also holds jobs that ended long after it."""
-        try:
-            return self._client.site(self._site).newest_submitted_at
-        except NotFound:
-            return None
+        """All that ended before it have been sent, since jobs are sent in the order of their ends."""
+        return self._client.create_site(self._site).newest_submitted_at
 
-    def _send(self, start: datetime, end: datetime) -> None:
-        with TemporaryFile() as records:
-            if write_accounting(start, end, records):
-                stored = self._client.import_jobs(self._site, records)
-                if stored.created or stored.updated:
-                    show_stored(f"sacct until {output.moment(end)}", self._site, stored)
+    def _send(self, what: str, records: bytes) -> None:
+        has_jobs = records.partition(b"\n")[2].strip()
+        if has_jobs and ((stored := self._client.import_jobs(self._site, BytesIO(records))).created or stored.updated):
+            show_stored(what, self._site, stored)

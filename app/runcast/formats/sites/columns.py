@@ -59,7 +59,8 @@ class Columns:
     def _field(self, field: str, column: int, unit: str | None, remarks: Remarks) -> Sequence[Any]:
         if field in _TEXTS:
             # Runcast's own export is exact.
-            return read_cells(self._table, column, exact_text if tuple(self._table.header) == JOB_FIELDS else _text)
+            is_export = tuple(self._table.header) == JOB_FIELDS
+            return read_cells(self._table, column, exact_text if is_export else _id if field == "id" else _text)
         if field.endswith("_at"):
             return self._times(column, remarks)
         numbers = self._numbers(field, column, unit or self._header.titles[column].unit)
@@ -103,6 +104,12 @@ def jobs_from(fields: Mapping[str, Sequence[Any]]) -> Iterator[SiteJob]:
             repeats[digest] += 1
             job.id = f"{digest}-{repeats[digest]}"
         yield job
+
+
+def _id(cell: Cell) -> str | None:
+    """pandas writes a column of whole numbers as `7.0` once it has a gap."""
+    text = _text(cell)
+    return text[:-2] if text and re.fullmatch(r"\d+\.0", text) else text
 
 
 def _text(cell: Cell) -> str | None:

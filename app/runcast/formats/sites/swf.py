@@ -26,7 +26,7 @@ def is_swf(file: File) -> bool:
 
 
 def read_swf(file: File, remarks: Remarks) -> Iterator[SiteJob]:
-    text = file.text(errors="replace")
+    text = file.text(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     heading = {name: int(value) for name, value in _HEADING.findall(text)}
     cores_per_node = heading.get("MaxProcs", 0) / (heading.get("MaxNodes") or math.inf)
     for number, line in enumerate(text.splitlines(), 1):

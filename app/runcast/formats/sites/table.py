@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import cast
 
+from runcast.common.errors import Invalid
 from runcast.estimating.job import IN_FLIGHT, JobStatus, SiteJob
 from runcast.formats.files import File
 from runcast.formats.reading import NoRuns, Remarks, listing
@@ -62,6 +63,8 @@ def read_table(file: File, header: Header, remarks: Remarks) -> Iterator[SiteJob
         remarks.warn(f"{file.label}These columns were not read: {listing(unread)}. `map` reads one as a job's field.")
     fields = columns.read({}, remarks) | {"status": _statuses(header, outcomes)}
     ids = fields.get("id")
+    if any(job_id and job_id.endswith((".batch", ".extern")) for job_id in ids or ()):
+        raise Invalid("The table was made from sacct's output, and has steps among its jobs. Send that output itself.")
     for row, job in enumerate(jobs_from(fields)):
         if job.status in IN_FLIGHT and not (ids and ids[row]):
             remarks.leave_out(

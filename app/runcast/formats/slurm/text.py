@@ -21,7 +21,7 @@ _LINES_CONSULTED = 20_000
 _MOST_LINES_IN_A_RECORD = 5000
 # Only the likeliest column may hold more delimiters than this, which keeps the search linear.
 _MOST_DELIMITERS_IN_A_CELL = 50
-_DELIMITER = re.compile(r"[^A-Za-z\r]+")
+_DELIMITER = re.compile(r"[^a-z]+")
 _ALIGNED = re.compile(r" *\w+(?: +\w+)+ *\r?\n-+(?: -+)+ *\r?$", re.MULTILINE)
 _KNOWN_STATE = re.compile("(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_MEMORY|RUNNING|PENDING|NODE_FAIL)( by .*)?")
 
@@ -31,13 +31,14 @@ class _Header:
     line: int
     delimiter: str
     titles: list[str]
+    is_verbatim: bool
 
 
 def is_sacct_text(file: File) -> bool:
-    lines = file.opening.split("\n")
+    lines = _lines(file.opening)
     if not (header := _find_header(lines)):
         return _is_aligned(file.opening) or _lacks_header(lines[0])
-    if header.delimiter == "|":
+    if header.delimiter == "|" and header.is_verbatim:
         return True
     # Anyone's table may have an id, a state and an elapsed time. Only sacct's has nothing but its columns and states.
     has_state = any(_KNOWN_STATE.search(line) for line in lines[header.line + 1 :]) or not any(lines[header.line + 1 :])
@@ -47,7 +48,7 @@ def is_sacct_text(file: File) -> bool:
 
 def read_records(file: File) -> Iterator[Record]:
     # Each user's names are in that user's own encoding.
-    lines = file.text(errors="backslashreplace").replace("\r\n", "\n").split("\n")
+    lines = _lines(file.text(errors="backslashreplace"))
     first = next(at for at, line in enumerate(lines) if line.strip())
     if not (header := _find_header(lines, first)):
         if _is_aligned(file.opening):
@@ -60,12 +61,17 @@ def read_records(file: File) -> Iterator[Record]:
 
 def _find_header(lines: Sequence[str], first: int = 0) -> _Header | None:
     for at, line in enumerate(lines[first : first + _TOP_LINES], first):
-        line = line.replace('"', "").strip(" \r").lower()
-        if (delimiter := _DELIMITER.search(line)) and delimiter[0].strip(" "):
-            titles = line.split(delimiter[0])
+        # A spreadsheet may have quoted the titles, and a person spaced them.
+        bare = re.sub(r'[" _]', "", line).lower()
+        if delimiter := _DELIMITER.search(bare):
+            titles = bare.split(delimiter[0])
             if {"jobid", "jobidraw"} & set(titles) and {"state", "elapsed", "elapsedraw"} & set(titles):
-                return _Header(at, delimiter[0], titles)
+                return _Header(at, delimiter[0], titles, is_verbatim=bare == line.lower())
     return None
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def _is_aligned(opening: str) -> bool:
@@ -114,7 +120,7 @@ class _Reader:
 
     def _plain(self, line: str) -> list[str] | None:
         """The cells of a line that is a whole record as it stands, or as a spreadsheet has quoted it."""
-        is_quoted = '"' in line and self._delimiter in (",", ";", "\t") and "\r" not in line
+        is_quoted = '"' in line and (self._delimiter in (",", ";", "\t") or (self._delimiter, line[0]) == ("|", '"'))
         if is_quoted and self._fits(cells := next(csv.reader([line], delimiter=self._delimiter))):
             return cells
         return cells if self._fits(cells := self._split(line)) else None

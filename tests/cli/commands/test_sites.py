@@ -1,0 +1,91 @@
+"""`runcast sites` and `backtest`."""
+
+import csv
+import io
+import re
+import uuid
+
+import pytest
+
+from runcast import Client
+from tests.formats.test_sites import SACCT, TRACE
+from tests.support.steady import steady_jobs
+
+
+@pytest.fixture
+def site(local_service):
+    name = f"site-{uuid.uuid4().hex[:8]}"
+    with Client(local_service.url, "") as client:
+        client.record_jobs(name, [*steady_jobs("ann"), *steady_jobs("=bob\x1b[2J", "a'b", count=5)])
+    return name
+
+
+def test_importing_listing_and_deleting(runcast, tmp_path):
+    (tmp_path / "jobs.txt").write_text(SACCT)
+    command = f"sites import from-sacct {tmp_path / 'jobs.txt'}"
+    assert "Nothing was stored" in runcast(f"{command} --dry-run").out
+    first = runcast(command)
+    assert ("8 new jobs" in first.out, "--timezone" in first.err) == (True, True)
+    assert "0 new jobs, 8 already stored" in runcast(f"{command} --timezone UTC").out
+    assert re.search(r"from-sacct +8 +5 ", runcast("sites").out)
+    assert "--yes" in runcast("sites delete from-sacct").failure()
+    assert "8 jobs" in runcast("sites delete from-sacct --yes").out
+    assert "from-sacct" not in [each["name"] for each in runcast("sites list --json").json()]
+
+
+def test_an_export_imports_to_the_same_jobs(runcast, site, tmp_path):
+    runcast(f"sites export {site} -o {tmp_path / 'jobs.csv'}")
+    assert runcast(f"sites import {site} {tmp_path / 'jobs.csv'} --json").json()["duplicates"] == 65
+
+
+def test_an_estimate_takes_what_people_type(runcast, site):
+    typed = runcast(f"sites estimate {site} user=ann name=align time=4h memory=16G --json").json()
+    exact = runcast(f"sites estimate {site} user=ann name=align requested_s=14400 requested_memory_gb=16 --json").json()
+    assert (typed["time_limit_s"], typed["memory_limit_gb"]) == pytest.approx(
+        (exact["time_limit_s"], exact["memory_limit_gb"]), rel=0.01
+    )
+    assert 1800 < typed["time_limit_s"] < 7200
+    assert "jobs of this user with this name" in runcast(f"sites estimate {site} user=ann name=align").out
+    assert "has no unit" in runcast(f"sites estimate {site} time=90").failure()
+    assert "no field 'colour'" in runcast(f"sites estimate {site} colour=red").failure()
+
+
+def test_the_report_keeps_names_as_text(runcast, site):
+    table = runcast(f"sites report {site}").out
+    assert (re.search(r"ann +60 +0 +0 +240 +30 ", table) is not None, "\x1b" in table) == (True, False)
+    rows = list(csv.DictReader(io.StringIO(runcast(f"sites report {site} --csv").out)))
+    assert [row["user"] for row in rows] == ["ann", "'=bob\x1b[2J"]
+
+
+def test_a_nextflow_config_grows_to_the_pipelines_own_request(runcast, site):
+    written = runcast(f"sites nextflow {site}")
+    assert (re.findall(r"withName: (.*) \{", written.out), "a'b" in written.err) == (["'align'"], True)
+    minutes, megabytes = ([int(n) for n in re.findall(rf"(\d+)\.{unit}\b", written.out)] for unit in ("min", "MB"))
+    assert (31 < minutes[0] < 120, minutes[1] == 2 * minutes[0], minutes[2] >= 240) == (True, True, True)
+    assert (2150 < megabytes[0] < 4096, megabytes[1] == 2 * megabytes[0], megabytes[2]) == (True, True, 16384)
+
+
+def test_a_process_that_ran_out_gets_more(runcast, tmp_path):
+    (tmp_path / "trace.txt").write_text(TRACE)
+    runcast(f"sites import pipeline {tmp_path}")
+    star = runcast("sites nextflow pipeline").out.partition("RNA:STAR")[2]
+    assert int(re.search(r"(\d+)\.MB", star)[1]) > 36 * 1024
+
+
+def test_the_plugin_is_written_only_for_a_site_that_answers(runcast, site):
+    assert f'site = "{site}",\n' in runcast(f"sites plugin {site}").out
+    assert "apply = true,\n" in runcast(f"sites plugin {site} --apply").out
+    assert "nowhere" in runcast("sites plugin nowhere").failure()
+
+
+def test_a_backtest_needs_no_service(runcast, site, tmp_path, monkeypatch):
+    runcast(f"sites export {site} -o {tmp_path / 'jobs.csv'}")
+    monkeypatch.setenv("RUNCAST_URL", "no-service-in-this-test")
+    result = runcast(f"backtest {tmp_path} --where user:ann --json").json()
+    assert (result["jobs"], result["killed"], result["requested_core_hours"]) == (60, 0, 240)
+    assert result["used_core_hours"] < result["reserved_core_hours"] < 160
+    shown = runcast(f"backtest {tmp_path / 'jobs.csv'} --enforce").out
+    assert re.search(r"Core-hours reserved +260 +[\d.]+ \(\d+% less\)", shown)
+    assert "GB-hours reserved" in shown
+    assert "no file" in runcast("backtest nowhere.txt").failure()
+    assert "not a time zone" in runcast(f"backtest {tmp_path} --timezone Mars").failure()

@@ -1,0 +1,177 @@
+"""`runcast sbatch`, the plugin, `watch` and `backtest` beside Slurm's own programs."""
+
+import getpass
+import re
+import socket
+import sys
+import time
+from contextlib import contextmanager, nullcontext
+
+import pytest
+
+from runcast import Client
+from runcast.notation.slurm import memory_mb, time_limit_s
+from tests.support import slurm as real
+from tests.support.local import LocalService
+from tests.support.steady import steady_jobs
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+RUNCAST = (sys.executable, "-m", "runcast")
+ODD_NAME = "a'; touch ran; '$(touch ran)`touch ran`\" &x=1%s#é"
+SCRIPT = "#!/bin/sh\n#SBATCH -J align --time=4:00:00\n#SBATCH --mem=16G --comment='my note'\ntrue\n"
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
+    """With a service whose site `hpc` knows that `align` takes half an hour and 2 GB."""
+    if not real.is_available():
+        pytest.skip(f"needs root and {', '.join(real.PROGRAMS)}")
+    folder = tmp_path_factory.mktemp("slurm")
+    with (
+        real.private_network(),
+        real.Slurm(folder) as cluster,
+        LocalService(f"sqlite:///{folder}/runcast.db", worker=False) as service,
+        Client(service.url, "") as client,
+    ):
+        for name in ("align", ODD_NAME):
+            client.record_jobs("hpc", steady_jobs(getpass.getuser(), name))
+        client.record_jobs("brief", steady_jobs(getpass.getuser(), "quick", 10))
+        cluster.client = client
+        cluster.environment |= {"RUNCAST_URL": service.url, "RUNCAST_SITE": "hpc", "RUNCAST_PATIENCE_S": "20"}
+        (folder / "job.sh").write_text(SCRIPT)
+        yield cluster
+
+
+@pytest.fixture(params=["command", "plugin"])
+def sbatch(request, slurm):
+    """Submits in either way that tightens time and memory, and returns the pending job and what was said."""
+
+    def submit(*arguments, site="hpc", env=None, **more):
+        if source:
+            source.write_text(re.sub(r'site = "\w+"', f'site = "{site}"', source.read_text()))
+        command = (*RUNCAST, "sbatch") if request.param == "command" else ("sbatch",)
+        done = slurm.run(
+            *command, *arguments, env={"RUNCAST_TIGHTEN": "time,memory", "RUNCAST_SITE": site} | (env or {}), **more
+        )
+        return slurm.job(done) | {"said": done.stderr, "printed": done.stdout}
+
+    with plugin(slurm, "--apply", "--memory") if request.param == "plugin" else nullcontext() as source:
+        yield submit
+
+
+@contextmanager
+def plugin(slurm, *options):
+    slurm.run(*RUNCAST, "sites", "plugin", "hpc", "-o", "cli_filter.lua", *options)
+    source, configuration = slurm.folder / "cli_filter.lua", slurm.folder / "slurm.conf"
+    source.write_text(source.read_text().replace("patience_s = 1,", "patience_s = 20,"))
+    plain = configuration.read_text()
+    configuration.write_text(f"{plain}CliFilterPlugins=lua\n")
+    yield source
+    configuration.write_text(plain)
+
+
+def minutes(job):
+    return time_limit_s(job["time"]) / 60
+
+
+def test_time_and_memory_are_tightened_as_the_site_estimates(slurm, sbatch):
+    asked = {"user": getpass.getuser(), "name": "align", "cores": 1, "gpus": 0}
+    estimate = slurm.client.estimate("hpc", **asked, requested_s=14400, requested_memory_gb=16)
+    job = sbatch("--parsable", "job.sh", "-t", "1")
+    assert 30 < minutes(job) < 240
+    assert minutes(job) == pytest.approx(estimate.time_limit_s / 60, abs=1.5)
+    assert memory_mb(job["memory"]) == pytest.approx(estimate.memory_limit_gb * 1024, abs=2)
+    assert (job["comment"], job["printed"]) == ("my note runcast:time=240,mem=16384Mn", f"{job['id']}\n")
+    assert all(words in job["said"] for words in ("time 04:00:00 -> ", "mem 16384M -> ", "jobs of this user"))
+
+
+def test_other_spellings(sbatch):
+    assert sbatch("-Jquick", "-t90:00", "--wrap", "true", site="brief")["time"] == "5:00"
+    unlimited = sbatch("-J", "align", "--wrap=true", env={"SBATCH_TIMELIMIT": "0"})
+    assert (minutes(unlimited) < 600, unlimited["comment"]) == (True, "runcast:time=UNLIMITED")
+    piped = sbatch("-c4", input=SCRIPT.replace("--mem=16G", "--mem-per-cpu=4G"))
+    assert (512 < memory_mb(piped["memory"]) < 4096, piped["comment"][-10:]) == (True, "mem=4096Mc")
+
+
+def test_what_is_left_alone(slurm, sbatch):
+    for arguments, env in ((["--comment=runcast:off"], {}), ([], {"RUNCAST_TIGHTEN": "off"}), (["--signal=USR1"], {})):
+        job = sbatch(*arguments, "job.sh", env=env)
+        assert (job["time"], job["memory"]) == ("4:00:00", "16G")
+    assert sbatch("-J", "quick", "--wrap=true")["time"] == "UNLIMITED"
+    assert sbatch("-J", "quick", "-t", "2", "--wrap=true")["time"] == "2:00"
+    assert sbatch("-J", "quick", "-t", "60", ":", "-t", "60", "job.sh")["time"] == "1:00:00"
+
+
+def test_a_name_stays_text(slurm, sbatch):
+    job = sbatch("-J", ODD_NAME, "job.sh")
+    assert (job["name"], "jobs of this user with this name" in job["said"]) == (ODD_NAME, True)
+    assert not (slurm.folder / "ran").exists()
+
+
+def test_the_plugin_only_advises_until_told_to_apply_and_memory_is_asked_for(slurm):
+    with plugin(slurm):
+        done = slurm.run("sbatch", "job.sh")
+        tightened = slurm.job(slurm.run(*RUNCAST, "sbatch", "job.sh"))
+    assert (slurm.job(done)["time"], slurm.job(done)["comment"]) == ("4:00:00", "my note")
+    assert ("advice: time 04:00:00 -> " in done.stderr, "mem" in done.stderr) == (True, False)
+    assert (tightened["memory"], tightened["comment"]) == ("16G", "my note runcast:time=240")
+
+
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_a_job_is_submitted_unchanged_if_runcast_is_away_or_silent(slurm, is_silent):
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        if is_silent:
+            nobody.listen()
+        url = f"http://127.0.0.1:{nobody.getsockname()[1]}"
+        done = slurm.run(*RUNCAST, "sbatch", input=SCRIPT, env={"RUNCAST_URL": url, "RUNCAST_PATIENCE_S": "1"})
+        with plugin(slurm, "--apply") as source:
+            source.write_text(source.read_text().replace(slurm.client.http.url, url).replace("_s = 20,", "_s = 1,"))
+            plain = slurm.run("sbatch", "job.sh")
+    assert [slurm.job(each)["time"] for each in (done, plain)] == ["4:00:00"] * 2
+    assert ("left as they are" in done.stderr, plain.stderr) == (True, "")
+
+
+def test_sbatchs_own_answers_come_through(slurm):
+    assert slurm.run(*RUNCAST, "sbatch", "--version").stdout.startswith("slurm")
+    refused = slurm.run(*RUNCAST, "sbatch", "-p", "nowhere", "job.sh", check=False)
+    assert (refused.returncode, "invalid partition" in refused.stderr.lower()) == (1, True)
+
+
+def test_watch_follows_jobs_with_their_users_own_requests(slurm):
+    def watched(job_id, status):
+        slurm.run(*RUNCAST, "watch", "sacct", "--site", "watched", "--once")
+        return next((job for job in slurm.client.jobs("watched", status=status) if job.id == job_id), None)
+
+    def recorded(job_id, state):
+        eventually(lambda: state in slurm.run("sacct", "-nXPj", job_id, "-o", "State").stdout, timeout_s=60)
+
+    name = "two|lines\nof a name"
+    array = slurm.job(slurm.run("sbatch", "-J", name, "-a", "1-3", "--gres=gpu:2", "job.sh"))["id"]
+    job = slurm.job(slurm.run(*RUNCAST, "sbatch", "job.sh", env={"RUNCAST_TIGHTEN": "time,memory"}))
+    with plugin(slurm, "--apply"):
+        filtered = slurm.job(slurm.run("sbatch", "job.sh"))
+    slurm.run("scancel", filtered["id"])
+    recorded(job["id"], "PENDING")
+    recorded(filtered["id"], "CANCELLED")
+
+    pending = watched(job["id"], "pending")
+    assert (pending.requested_s, pending.requested_memory_gb, pending.queue) == (14400, 16, "cpu")
+    assert (pending.applied_s, pending.applied_memory_gb) == (minutes(job) * 60, memory_mb(job["memory"]) / 1024)
+    members = [(each.id, each.gpus) for each in slurm.client.jobs("watched", name=name)]
+    assert members == [(f"{array}_{number}", 2) for number in (1, 2, 3)]
+    (cancelled,) = (each for each in slurm.client.jobs("watched", status="cancelled") if each.id == filtered["id"])
+    assert (cancelled.requested_s, cancelled.applied_s) == (14400, minutes(filtered) * 60)
+
+    slurm.record_as_completed(job["id"], int(time.time()), runtime_s=7200, peak_bytes=3 * 2**29)
+    ended = watched(job["id"], "succeeded")
+    assert (ended.runtime_s, ended.peak_memory_gb, ended.requested_s) == (7200, 1.5, 14400)
+    assert "Replayed 1 job," in slurm.run(*RUNCAST, "backtest", "sacct").stdout
+
+    (slurm.folder / "jobs.json").write_text(slurm.run("sacct", "-a", "--json", "-j", job["id"]).stdout)
+    slurm.client.import_jobs("from-json", slurm.folder / "jobs.json")
+    (same,) = slurm.client.jobs("from-json")
+    fields = ("id", "status", "user", "name", "cores", "nodes", "submitted_at", "runtime_s", "peak_memory_gb")
+    assert [same[field] for field in fields] == [ended[field] for field in fields]
