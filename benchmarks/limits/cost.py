@@ -23,15 +23,7 @@ _QUESTION = "/v1/sites/big/estimate?user=u7&name=n51&queue=q1&cores=8&requested_
 
 
 def main() -> None:
-    header = (
-        "jobs stored",
-        "CPU until ready",
-        "until the first estimate",
-        "memory",
-        "estimate",
-        "empty route",
-        "ratio",
-    )
+    header = ("jobs stored", "CPU until ready", "until the first estimate", "memory", "16 connections", "1 connection")
     print_table("Cost of a site", header, _rows())
 
 

@@ -77,19 +77,25 @@ def _variant(jobs: Sequence[SiteJob], rng: np.random.Generator) -> list[SiteJob]
     return sorted(varied, key=lambda job: job.submitted_at)
 
 
-def recurring_jobs(count: int = 8000, seed: int = 0) -> list[SiteJob]:
-    """A made-up history of jobs that run again and again and only scatter, of which the public ones have few."""
+def recurring_jobs(users: int = 50, seed: int = 0) -> list[SiteJob]:
+    """A made-up history of jobs that run again and again and only scatter, of which the public ones have few.
+
+    A user has a few names, which take turns and often share one request.
+    """
     rng, jobs = np.random.default_rng(seed), []
-    for kind in range(count // 100):
-        usual, scatter = np.exp(rng.uniform(3, 10)), rng.choice([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5])
-        request = float(usual * np.exp(rng.uniform(1.5, 5))) if rng.random() < 0.7 else None
-        power = rng.choice([0, 0, 0, 0.5, 1])
-        for at in 1e9 + np.cumsum(rng.exponential(usual * np.exp(rng.uniform(-1, 4)), rng.integers(20, 180))):
-            size = rng.lognormal(0, 0.6)
-            runtime_s = min(usual * size**power * rng.lognormal(0, scatter), request or np.inf)
-            asked = {"cores": 1 + kind % 8, "requested_s": request, "input_bytes": 1e9 * size if power else None}
-            times = {"submitted_at": at, "finished_at": at + runtime_s, "runtime_s": runtime_s}
-            jobs.append(SiteJob(str(len(jobs)), "succeeded", f"u{kind % 60}", f"n{kind}", **asked, **times))
+    for user in range(users):
+        usuals = np.exp(rng.uniform(2, 9, rng.integers(1, 5)))
+        padding, pace = np.exp(rng.uniform(1, 4)), usuals.max() * np.exp(rng.uniform(-1, 4))
+        requesting, alike, count = rng.random() < 0.75, rng.random() < 0.7, rng.integers(20, 120)
+        for kind, usual in enumerate(usuals):
+            scatter, power = rng.choice([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5]), rng.choice([0, 0, 0, 0.5, 1])
+            request = float(padding * (usuals.max() if alike else usual)) if requesting else None
+            for at in 1e9 + np.cumsum(rng.exponential(pace, count)):
+                size = rng.lognormal(0, 0.6)
+                runtime_s = min(max(1, usual * size**power * rng.lognormal(0, scatter)), request or np.inf)
+                asked = {"cores": 1 + user % 8, "requested_s": request, "input_bytes": 1e9 * size if power else None}
+                times = {"submitted_at": at, "finished_at": at + runtime_s, "runtime_s": runtime_s}
+                jobs.append(SiteJob(str(len(jobs)), "succeeded", f"u{user}", f"n{user}.{kind}", **asked, **times))
     return sorted(jobs, key=lambda job: job.submitted_at)
 
 

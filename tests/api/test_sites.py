@@ -79,7 +79,7 @@ def test_with_nothing_to_go_on_the_answer_is_the_request(local_service):
 
 
 def test_an_acknowledged_job_informs_the_next_estimate(service):
-    post(service, site := new_site(), [ended(number, peak_memory_gb=2) for number in range(20)])
+    post(service, site := new_site(), [ended(number, requested_memory_gb=32, peak_memory_gb=2) for number in range(20)])
     answer = estimate(service, site, 20_000, requested_memory_gb=32)
     assert answer["runtime_s"] == 600
     assert 600 < answer["time_limit_s"] < 6000
@@ -248,7 +248,8 @@ def test_retention_goes_by_the_newest_job_and_spares_the_latest(database_url):
     with LocalService(database_url, worker=False, site_retention_days=50) as service:
         assert post(service, site := new_site(), [ended(n, at=n * DAY) for n in range(50)]) == {"created": 50}
         assert post(service, site, ended(50, at=55 * DAY)) == {"created": 1, "expired": 5}
-        assert post(service, site, ended(51, at=30_000 * DAY)) == {"created": 1, "expired": 7}
+        assert post(service, site, ended(51, at=30_000 * DAY)) == {"created": 1}
+        assert post(service, site, ended(52, at=900 * DAY)) == {"created": 1, "expired": 8}
         assert expect(service.client.get(site))["jobs"] == len(listed(service, site)) == 40
 
 

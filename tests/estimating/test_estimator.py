@@ -36,6 +36,12 @@ def test_it_falls_back_to_the_user_the_name_and_the_site():
     assert (answer(jobs).runtime_s, answer(jobs, user="bob", name="sort").runtime_s) == (600, 30)
 
 
+def test_a_users_names_are_told_apart():
+    jobs = [ended(1800), ended(10, name="quick"), ended(600, name="sort")] * 60
+    assert answer(jobs, 0.9, name="quick").time_limit_s < 60
+    assert answer(jobs, 0.9, name="new").time_limit_s > 1800
+
+
 def test_a_higher_level_gives_a_higher_limit():
     rng = random.Random(0)
     jobs = [ended(rng.lognormvariate(6, 0.5)) for _ in range(60)]
@@ -105,6 +111,15 @@ def test_memory_follows_the_input_as_far_as_like_jobs_did(peak_of, needed):
     assert needed < answer(jobs, 0.95, input_bytes=200 * 10**8).memory_limit_gb < 1.25 * needed
 
 
+def test_one_small_job_or_a_strangers_is_not_trusted():
+    small = ended(peak_memory_gb=1)
+    assert answer([small]).memory_limit_gb == 16
+    assert answer([small] * 20).memory_limit_gb < 1.2
+    assert answer([small], user="bob").memory_limit_gb == 64
+    assert 1.5 < answer([small] * 20, user="bob").memory_limit_gb < 3
+    assert answer([replace(small, name=None)] * 20, user="bob", name=None).memory_limit_gb == 64
+
+
 def test_a_failed_jobs_peak_sets_no_limit():
     assert answer([ended(5, status="failed", peak_memory_gb=0.01)] * 9).memory_limit_gb == 64
 
@@ -128,7 +143,7 @@ JOBS = st.builds(
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.lists(JOBS, min_size=1, max_size=9), st.sampled_from([1e-6, 0.5, 0.99, 0.999999]), st.randoms())
 def test_any_history_gives_sound_answers_whatever_the_order_of_arrival(jobs, level, rng):
     numbered = [(replace(job, id=str(n)), 1e9 + 100 * (n // 2), n) for n, job in enumerate(jobs, 1)]

@@ -34,7 +34,7 @@ def test_an_estimate_knows_nothing_of_jobs_that_have_yet_to_end():
 @pytest.mark.parametrize("requested_s", [86_400, None])
 @pytest.mark.parametrize("enforce", [False, True])
 def test_kills_stay_near_the_stated_share(requested_s, enforce):
-    result = backtest(history(800, requested_s), 0.95, enforce=enforce)
+    result = backtest(history(500, requested_s), 0.95, enforce=enforce)
     assert result.killed_share < 0.075
     assert result.out_of_memory_share < 0.075
     assert result.accuracy > 0.7

@@ -17,6 +17,7 @@ from runcast.estimating.runtime import runtimes
 DEFAULT_LEVEL = 0.99
 # Estimates are cheapest about this many at a time, where the arrays still fit in the processor's cache.
 BATCH = 64
+_PAST_OVERDUE = 1.5
 
 
 @dataclass(slots=True)
@@ -51,7 +52,7 @@ def _estimate(
         limit = request
     return Estimate(
         min(round(typical, 1), request or inf),
-        min(ceil(limit), request or inf),
+        min(ceil(max(limit, _PAST_OVERDUE * evidence.overdue_s)), request or inf),
         None if memory == inf else _rounded_up(memory, memory_request or inf),
         level,
         _basis(job, counts, evidence.like_in_flight),

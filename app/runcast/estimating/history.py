@@ -44,6 +44,13 @@ class Evidence(NamedTuple):
         return count == against_ended > log1p(2)
 
     @property
+    def overdue_s(self) -> float:
+        """The middle age of like jobs in flight, if more of them have been overtaken than have ended; or else 0."""
+        start = 9 + FLIGHT_NUMBERS * bool(self.job.name)
+        _, _, middle_age, _, overtaken, against_ended = self.numbers[start : start + 6]
+        return expm1(middle_age) if against_ended > 0 and overtaken > log1p(2) else 0
+
+    @property
     def like_in_flight(self) -> int:
         """Of the same user and name."""
         return round(expm1(self.numbers[9 + FLIGHT_NUMBERS]))

@@ -15,7 +15,9 @@ _BANDWIDTH = 0.4
 _SLOPE, _SLOPE_WEIGHT = 0.7, 0.01
 # At the level 0.95: always; divided by the number of like jobs; for their scatter; and for the nearest one's distance.
 _MARGIN, _FEW_MARGIN, _SCATTER_MARGIN, _DISTANCE_MARGIN = 0.02, 0.15, 0.5, 0.07
-_MARGIN_GB = 0.05
+_MARGIN_GB, _REQUEST_SHARE = 0.05, 0.01
+# Added to the first two where the nearest job is another user's.
+_STRANGER_MARGIN, _STRANGER_FEW_MARGIN = 0.3, 3
 # Like jobs get this many times the limit at which one ran out, until so many more of them have ended.
 _GROWTH, _GROWTH_LASTS = 2, 3
 
@@ -26,23 +28,31 @@ def memory_limits(near: Neighbourhood, requests: Floats, level: float) -> Floats
     if not np.count_nonzero(table[r.PEAK : r.RAN_OUT_AT + 1]):
         return requests
     # Many users share a name such as `bash`, and many jobs have none, so the name alone is not enough.
-    like = same[1] & (same[5] | (same[0] & (near.trait(r.NAME)[:, None] > 0)))
+    like = same[1] & np.where(near.trait(r.NAME)[:, None], same[0] | same[5], same[0] & same[5])
     # One that failed or was cancelled may not have reached its peak.
     measured = (table[r.PEAK] > 0) & (table[r.FAILED] + table[r.CANCELLED] == 0)
     known = (like & measured).sum(axis=1)
-    limits = _from_like_jobs(near, like & measured, known, level)
+    limits = _from_like_jobs(near, like & measured, np.maximum(known, 1), level)
+    # One or two small jobs may have been trials, which only the request then tells from the real thing.
+    floor = requests * (_REQUEST_SHARE / (1 - level)) / (1 + known) ** 2
+    np.maximum(limits, floor, out=limits, where=requests < np.inf)
     if np.count_nonzero(known) < len(known):
         limits = np.where(known, limits, _from_other_names(near, same[5] & measured, requests, level))
 
-    if not np.count_nonzero(table[r.RAN_OUT_AT]):
-        return np.minimum(limits, requests)
-    ran_out_at = np.expm1(table[r.RAN_OUT_AT] * like) / r.KB_PER_GB
+    if np.count_nonzero(table[r.RAN_OUT_AT]):
+        return _after_running_out(near, like, limits, requests)
+    return np.minimum(limits, requests)
+
+
+def _after_running_out(near: Neighbourhood, like: Mask, limits: Floats, requests: Floats) -> Floats:
+    ran_out_at = np.expm1(near.table[r.RAN_OUT_AT] * like) / r.KB_PER_GB
     recent = like.cumsum(axis=1) <= _GROWTH_LASTS
     # What ran out stays a lower bound for as long as it is remembered.
-    least = (ran_out_at * np.where(recent, _GROWTH, 1.2) * table[r.FAILED]).max(axis=1)
-    limits = np.maximum(limits, least)
-    limits = np.where(np.isfinite(limits) | (least == 0), limits, least)
-    return np.where(ran_out_at.max(axis=1) > 0.999 * requests, limits, np.minimum(limits, requests))
+    least = (ran_out_at * np.where(recent, _GROWTH, 1.2) * near.table[r.FAILED]).max(axis=1)
+    np.maximum(limits, least, out=limits)
+    np.copyto(limits, least, where=np.isinf(limits) & (least > 0))
+    np.minimum(limits, requests, out=limits, where=ran_out_at.max(axis=1) < 0.999 * requests)
+    return limits
 
 
 def _from_like_jobs(near: Neighbourhood, like: Mask, count: Ints, level: float) -> Floats:
@@ -50,7 +60,7 @@ def _from_like_jobs(near: Neighbourhood, like: Mask, count: Ints, level: float) 
     gap = near.gaps[2]
     # Whoever asks for more than before probably needs more.
     peak = near.table[r.PEAK] + np.maximum(near.gaps[1], 0)
-    distance = np.where(like, np.abs(near.gaps[1:]).sum(axis=0) + ~near.same[0], 1e3)
+    distance = np.where(like, np.abs(near.gaps[1:]).sum(axis=0) + ~near.same[0], 500)
     nearest = distance.min(axis=1)
     weight = np.exp((nearest[:, None] - distance) / _BANDWIDTH)
     total = weight.sum(axis=1)
@@ -65,7 +75,8 @@ def _from_like_jobs(near: Neighbourhood, like: Mask, count: Ints, level: float) 
     rows = np.arange(len(moved))
     order = moved.argsort(axis=1) + rows[:, None] * moved.shape[1]
     high = moved.take(order[rows, (share.take(order).cumsum(axis=1) >= level).argmax(axis=1)])
-    margin = _FEW_MARGIN / np.maximum(count, 1) + _SCATTER_MARGIN * scatter + _DISTANCE_MARGIN * nearest
+    margin = _FEW_MARGIN / count + _SCATTER_MARGIN * scatter + _DISTANCE_MARGIN * nearest
+    margin += ~near.same[0, rows, distance.argmin(axis=1)] * (_STRANGER_MARGIN + _STRANGER_FEW_MARGIN / count)
     limits: Floats = np.exp(high + (_MARGIN + margin) * _caution(level)) / r.KB_PER_GB + _MARGIN_GB
     return limits
 

@@ -103,17 +103,16 @@ def _valid(jobs: list[SiteJob], remarks: Remarks) -> Iterator[SiteJob]:
 
 def store_jobs(session: Session, name: str, jobs: Sequence[SiteJob], retention_days: float) -> StoredJobs:
     site, stored = ensure_site(session, name), StoredJobs()
-    day_before = (site.newest_at or 0) // _DAY_S
-    site.newest_at = _latest(site.newest_at, (job.happened_at for job in jobs))
-    site.newest_submitted_at = _latest(site.newest_submitted_at, (job.submitted_at for job in jobs))
+    day_before, clock = (site.newest_at or 0) // _DAY_S, now(session).timestamp()
+    site.newest_at = _latest(site.newest_at, (job.happened_at for job in jobs), clock)
+    site.newest_submitted_at = _latest(site.newest_submitted_at, (job.submitted_at for job in jobs), clock)
     # A job without times counts as the newest.
-    arrival = now(session).timestamp() if site.newest_at is None else site.newest_at
+    arrival = clock if site.newest_at is None else site.newest_at
     for start in range(0, len(jobs), _AT_A_TIME):
         _store_some(session, site, jobs[start : start + _AT_A_TIME], arrival, stored)
     site.jobs += stored.created
     if site.jobs > LATEST_JOBS and (arrival // _DAY_S > day_before or stored.created >= _AT_A_TIME):
-        # A job from the future, by a wrong clock, makes no other old.
-        stored.expired = _expire(session, site, min(arrival, now(session).timestamp()) - retention_days * _DAY_S)
+        stored.expired = _expire(session, site, arrival - retention_days * _DAY_S)
     return stored
 
 
@@ -179,5 +178,6 @@ def _expire(session: Session, site: Site, horizon: float) -> int:
     return expired
 
 
-def _latest(known: float | None, moments: Iterable[float | None]) -> float | None:
-    return max((moment for moment in (known, *moments) if moment is not None), default=None)
+def _latest(known: float | None, moments: Iterable[float | None], clock: float) -> float | None:
+    """A job from the future, by a wrong clock, makes no other old."""
+    return max((at for at in (known, *moments) if at is not None and at < clock + _DAY_S), default=None)
