@@ -65,7 +65,7 @@ def test_train_compare_roll_back_and_unpin(visitor, local_service, api):
     visitor.press("Train")
     expect(visitor.page.get_by_role("row", name="v2 · mlr")).to_contain_text("Live")
 
-    visitor.page.get_by_label("Select v1").check()
+    visitor.page.get_by_label("Select v2").check()
     visitor.submit("Compare selected")
     expect(visitor.page.get_by_role("rowheader")).to_contain_text(["v1 · mlr", "v2 · mlr"])
     expect(visitor.page.locator(".chart")).to_have_count(2)

@@ -40,7 +40,7 @@ def test_a_plan_says_plainly_what_is_extrapolated_out_of_reach_or_missing(visito
     visitor.allow(422)
     visitor.open(f"{kmeans}/plan?_objective=runtime&vms=64")
     expect(visitor.page.get_by_text("The best option is extrapolated")).to_be_visible()
-    expect(visitor.page.locator("#options tbody tr").first).to_contain_text("2 × beyond measured vms")
+    expect(visitor.page.locator("#options tbody tr").first).to_contain_text("Beyond measured vms, 8 × in all")
 
     visitor.fill(vms="", _deadline="1s")
     expect(visitor.page.get_by_text("No configuration qualifies")).to_be_visible()
