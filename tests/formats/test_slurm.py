@@ -117,6 +117,14 @@ def test_a_job_without_one_cluster_is_left_out(imported):
     assert all(words in " ".join(result.left_out) for words in ("changed size", "part of this heterogeneous"))
 
 
+def test_components_that_were_stored_as_runs_become_one(imported):
+    imported(sacct("id,nodes,runtime_s", "3+0,1,600", "3+1,8,600"), name="coupled")
+    result = imported(
+        sacct("JobID|State|Elapsed|NNodes", "3+0|COMPLETED|10:00|1", "3+1|COMPLETED|10:00|8"), name="coupled"
+    )
+    assert [run.config for run in result.runs if not run.excluded] == [{"nodes": 9}]
+
+
 @pytest.mark.parametrize("second_runtime", ["20:00", "10:00"])
 def test_an_id_that_was_used_again_is_another_job(imported, second_runtime):
     first = "5|a|COMPLETED|10:00|2025-01-01T00:00:00|2025-01-01T01:00:00"

@@ -134,6 +134,21 @@ def test_a_job_is_submitted_unchanged_if_runcast_is_away_or_silent(slurm, is_sil
     assert ("left as they are" in done.stderr, plain.stderr) == (True, "")
 
 
+def test_the_plugin_takes_its_key_from_curls_options(slurm, tmp_path):
+    with LocalService(f"sqlite:///{tmp_path}/runcast.db", worker=False) as guarded, plugin(slurm) as source:
+        with Client(guarded.url, "") as client:
+            client.record_jobs("hpc", steady_jobs(getpass.getuser()))
+        created = slurm.run(
+            *RUNCAST, "keys", "create", "slurm", "--scope", "read", env={"RUNCAST_DATABASE_URL": guarded.database_url}
+        )
+        guarded.catch_up()
+        text = source.read_text().replace(slurm.client.http.url, guarded.url)
+        source.write_text(text.replace("/etc/slurm", str(tmp_path)))
+        assert slurm.run("sbatch", "job.sh").stderr == ""
+        (tmp_path / "runcast.curlrc").write_text(f'header = "Authorization: Bearer {created.stdout.strip()}"\n')
+        assert "advice: time" in slurm.run("sbatch", "job.sh").stderr
+
+
 def test_sbatchs_own_answers_come_through(slurm):
     assert slurm.run(*RUNCAST, "sbatch", "--version").stdout.startswith("slurm")
     refused = slurm.run(*RUNCAST, "sbatch", "-p", "nowhere", "job.sh", check=False)

@@ -247,6 +247,10 @@ def plugin(
         client.estimate(site, level=level)
         source = plugin_source(url=client.http.url.rstrip("/"), site=site, apply=apply, memory=memory, level=level)
     _write(source.encode(), file)
+    if apply:
+        output.note(
+            "slurm.conf needs job_comment in AccountingStoreFlags, or the users' own requests are not recorded."
+        )
     if key:
         output.note("The key is not in the plugin. Put a read key in runcast.curlrc, as the plugin's settings show.")
 
