@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runcast.common.arrays import Floats, Ints, Mask
+from runcast.common.arrays import Floats, Mask
 from runcast.common.errors import Invalid, quote
 from runcast.modeling.dimensions import Config, Dimensions
 from runcast.modeling.points import RESOURCE_ROLES, UNSEEN, Points
@@ -85,24 +85,23 @@ class Domain:
             return Points(values, values.dot(picker) + fallback)
         return Points(values, values.dot(picker) + fallback[values[:, self._machine_column].astype(np.intp)])
 
-    def outside(self, points: Points) -> Mask:
-        """(n, d + 2): whether each dimension, then each of the COMBINATIONS, lies outside what was measured."""
-        lowest, highest = self._bounds
+    def extrapolation(self, points: Points) -> tuple[Mask, Floats]:
+        """(n, d + 2) whether each dimension, then each of the COMBINATIONS, lies outside what was measured; and (n,)
+        how many times past the measured range the furthest resource or combination is: 1 inside."""
+        lowest, highest, least, most = self._bounds
         coordinates = _coordinates(points)
-        return (coordinates < lowest) | (coordinates > highest)
+        outside = (coordinates < lowest) | (coordinates > highest)
+        if not np.count_nonzero(outside):
+            return outside, np.ones(len(outside))
+        ratios = np.fmax(coordinates / most, least / coordinates)
+        return outside, np.fmax.reduce(ratios, axis=1, initial=1.0, where=outside)
 
     def extrapolated(self, points: Points) -> list[list[str]]:
         """For each point, the dimensions outside what was measured or, if none is, the combinations."""
-        outside = self.outside(points)
-        return [self.names_outside(row) if True in row else [] for row in outside.tolist()]
+        return [self.names_outside(row) if True in row else [] for row in self.extrapolation(points)[0].tolist()]
 
     def extrapolation_factor(self, points: Points) -> Floats:
-        """How many times past the measured range each point lies, in its furthest resource or combination: 1 inside."""
-        columns, lowest, highest = self._resource_bounds
-        coordinates = _coordinates(points)[:, columns]
-        factors: Floats = np.fmax.reduce(np.fmax(coordinates / highest, lowest / coordinates), axis=1, initial=1.0)
-        # Undoes the slack in the bounds.
-        return factors.round(9)
+        return self.extrapolation(points)[1]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -121,7 +120,7 @@ class Domain:
         return cls(dimensions, machines, document["labels"], document["ranges"])
 
     def names_outside(self, row: Sequence[int]) -> list[str]:
-        """Of one row of `outside`."""
+        """Of one row of what `extrapolation` finds outside."""
         dimensions = [name for name, flag in zip(self.names, row, strict=False) if flag]
         return dimensions or [name for name, flag in zip(COMBINATIONS, row[-2:], strict=True) if flag]
 
@@ -162,16 +161,13 @@ class Domain:
         return picker, np.where(picker.any(axis=0), 0.0, fallback)
 
     @cached_property
-    def _bounds(self) -> tuple[Floats, Floats]:
-        lowest, highest = np.array([span or (-np.inf, np.inf) for span in self.ranges]).T
+    def _bounds(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Of all coordinates, with a little slack; then of the resources alone, with NaN for the others."""
+        lowest, highest = spans = np.array([span or (-np.inf, np.inf) for span in self.ranges]).T
+        is_resource = [role in RESOURCE_ROLES for role in self.dimensions.roles.values()] + [True] * len(COMBINATIONS)
+        least, most = np.where(is_resource, spans, np.nan)
         # Products and quotients that are equal on paper can differ in the last bit.
-        return lowest - 1e-12 * np.abs(lowest), highest + 1e-12 * np.abs(highest)
-
-    @cached_property
-    def _resource_bounds(self) -> tuple[Ints, Floats, Floats]:
-        roles = self.dimensions.roles.values()
-        columns = np.flatnonzero([*(role in RESOURCE_ROLES for role in roles), *(True for _ in COMBINATIONS)])
-        return columns, self._bounds[0][columns], self._bounds[1][columns]
+        return lowest - 1e-12 * np.abs(lowest), highest + 1e-12 * np.abs(highest), least, most
 
 
 def _coordinates(points: Points) -> Floats:

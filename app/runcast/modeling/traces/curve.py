@@ -12,7 +12,7 @@ from runcast.simulation.simulator import MAX_SLOTS, effort
 
 SHORTEST_S = 1e-6
 # Sizes simulated for each doubling near the profiled one, by the most effort that each allows.
-_STEPS = ((1000, 8), (50_000, 3), (math.inf, 1.5))
+_STEPS = ((1000, 8), (5000, 3), (50_000, 2), (math.inf, 1.5))
 _NEAR, _FAR = (-3, 2), (-5, 4)
 # A stage with this share of the work is simulated on both sides of the sizes at which it loses one of its last waves.
 _HEAVY, _WAVES = 0.25, 4

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -162,7 +163,7 @@ def _summed(steps: Floats, grid: Floats) -> Floats:
 def _count_growth(traces: Sequence[_Trace], log_sizes: Floats) -> float:
     """As the traces show it. Until they differ in input, stages that read files get more tasks and others longer."""
     stages = traces[0].profile["stages"]
-    works_s = np.array([each["tasks"] * np.mean(each.get("durations_s") or each["mean_s"]) for each in stages])
+    works_s = np.array([each["tasks"] * fmean(each.get("durations_s") or [each["mean_s"]]) for each in stages])
     shares = works_s / works_s.sum()
     expected = shares.dot(
         [

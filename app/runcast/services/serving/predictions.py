@@ -109,7 +109,7 @@ def _figures(served: Served, predictor: Predictor, points: Points, level: float,
     forecast = predictor.model.forecast(points)
     bounds = forecast.bounds(level)
     columns = np.array(bounds if deadline_s is None else (*bounds, forecast.probability_within(deadline_s)))
-    if not (answered := bounds.answered).all():
+    if np.count_nonzero(answered := bounds.answered) < len(answered):
         raise NoAnswer(
             f"Version {served.version} ({served.predictor.kind}) has no runtime above zero for this configuration. "
             "Measure near it, or train another kind.",
@@ -120,13 +120,11 @@ def _figures(served: Served, predictor: Predictor, points: Points, level: float,
 
 def _extrapolated(domain: Domain, points: Points) -> list[bytes]:
     """The value of `extrapolated`, and the field after it."""
-    outside = domain.outside(points)
+    outside, factors = domain.extrapolation(points)
     patterns = outside.view(f"V{outside.shape[1]}").ravel().tolist()
     texts = {each: orjson.dumps(domain.names_outside(each)) + b',"extrapolation_factor":' for each in set(patterns)}
-    if not outside.any():
-        return [texts[patterns[0]] + b"1.0"] * len(points)
-    factors = orjson.dumps(domain.extrapolation_factor(points), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-    return list(map(add, map(texts.__getitem__, patterns), factors))
+    numbers = orjson.dumps(factors, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    return list(map(add, map(texts.__getitem__, patterns), numbers))
 
 
 def _risks(predictor: Predictor, points: Points) -> list[bytes]:
