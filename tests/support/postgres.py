@@ -5,9 +5,10 @@ import shutil
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import sqlalchemy as sa
 
@@ -23,9 +24,9 @@ def find_binaries():
 class PostgresServer:
     """A cluster of its own on loopback, which a test may stop and start."""
 
-    def __init__(self, binaries):
+    def __init__(self, binaries, parent=None):
         self.binaries = binaries
-        self.folder = Path(tempfile.mkdtemp(prefix="runcast-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="runcast-postgres-", dir=parent))
         self.port = free_port()
         # With a password, so that code that loses a part of the URL fails.
         password = uuid.uuid4().hex
@@ -45,6 +46,19 @@ class PostgresServer:
 
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    @contextmanager
+    def hung(self):
+        """Every process of the server is stopped by SIGSTOP, and continued at the end."""
+        postmaster = psutil.Process(int((self.folder / "data" / "postmaster.pid").read_text().split()[0]))
+        with ExitStack() as stack:
+            postmaster.suspend()
+            stack.callback(postmaster.resume)
+            for child in postmaster.children():
+                with suppress(psutil.NoSuchProcess):
+                    child.suspend()
+                    stack.callback(child.resume)
+            yield
 
     def __enter__(self):
         self.start()

@@ -1,10 +1,13 @@
 """Looking at, and interfering with, the processes that a test started."""
 
-from contextlib import suppress
+import shutil
+import subprocess
+from contextlib import contextmanager, suppress
 
 import psutil
+import pytest
 
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, listens
 
 
 def descendants(started):
@@ -25,3 +28,19 @@ def freeze_next_fit(worker):
     [child] = descendants(worker.wait_ready())
     child.suspend()
     return child
+
+
+def installed(program):
+    return shutil.which(program) or shutil.which(f"/usr/sbin/{program}") or pytest.skip(f"{program} is not installed")
+
+
+@contextmanager
+def listening(command, port, **options):
+    """Runs a server for the length of a `with` block."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            eventually(lambda: process.poll() is not None or listens(port))
+            assert process.poll() is None
+            yield process
+        finally:
+            process.terminate()

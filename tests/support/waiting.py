@@ -9,6 +9,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def eventually(condition, timeout_s=60, interval_s=0.05):
     """The first truthy result of `condition`."""
     deadline = time.monotonic() + timeout_s

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request
 
 from runcast.api.context import context_of
+from runcast.process.disk import is_full, temporary_folder_full
 
 router = APIRouter(tags=["operations"])
 
@@ -15,6 +16,10 @@ async def check_alive() -> dict[str, str]:
 
 @router.get("/readyz")
 def check_ready(request: Request) -> dict[str, str]:
-    """The database answers, and this process is up to date with it."""
-    context_of(request).cache.refresh()
+    """The database answers, this process is up to date with it, and there is room to store."""
+    context = context_of(request)
+    context.cache.refresh()
+    context.db.check_room()
+    if is_full():
+        raise temporary_folder_full()
     return {"status": "ready"}

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 import psutil
 
 from runcast.common.errors import RuncastError, TooLarge
+from runcast.process.disk import is_out_of_room, temporary_folder_full
 
 T = TypeVar("T")
 
@@ -156,5 +157,5 @@ def _outcome(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return error
     except MemoryError:
         return TooLarge("Ran out of memory. Ask for less, or give the service more.")
-    except Exception:
-        return Crashed(traceback.format_exc())
+    except Exception as error:
+        return temporary_folder_full() if is_out_of_room(error) else Crashed(traceback.format_exc())

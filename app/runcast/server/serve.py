@@ -18,6 +18,9 @@ from runcast.process.logs import configure_logging
 from runcast.process.settings import Settings
 from runcast.store.migrate import open_database
 
+# A little longer than the worker waits for its trainings.
+_WORKER_PATIENCE_S = 28
+
 logger = logging.getLogger(__name__)
 
 
@@ -69,7 +72,10 @@ def _supervised_worker() -> Iterator[None]:
                 logger.warning("the worker exited with status %d; starting another", worker.returncode)
                 worker = subprocess.Popen(command, start_new_session=True)
         worker.terminate()
-        worker.wait()
+        try:
+            worker.wait(_WORKER_PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            worker.kill()
 
     supervisor = threading.Thread(target=supervise)
     supervisor.start()

@@ -2,10 +2,13 @@
 
 import logging
 import sqlite3
+import time
+import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -14,6 +17,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from runcast.common.errors import Invalid, Unavailable
+from runcast.process.disk import is_full, temporary_folder_full
+from runcast.store.postgres import Pulse, postgres_engine
 
 _OUTAGES = (
     sa.exc.OperationalError,
@@ -22,25 +27,45 @@ _OUTAGES = (
     psycopg.OperationalError,
     sqlite3.OperationalError,
 )
+_LOG_FULL_AGAIN_AFTER_S = 60
 
 logger = logging.getLogger(__name__)
+
+
+class DatabaseFull(Unavailable):
+    """It can still be read."""
 
 
 class Database:
     def __init__(self, url: str) -> None:
         self.url = _checked_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        self._pulse: Pulse | None = None
+        if self.is_sqlite:
+            self.engine = _sqlite_engine(self.url)
+        else:
+            self.engine, self._pulse = postgres_engine(
+                self.url, json_serializer=to_json, json_deserializer=orjson.loads
+            )
         self._writing_engine = self.engine.execution_options(writes=True)
         self._away = False
+        self._full_at: float | None = None
+
+    @property
+    def is_hung(self) -> bool:
+        return self._pulse is not None and self._pulse.has_stopped
 
     @property
     def secret_url(self) -> str:
         return self.url.render_as_string(hide_password=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Sent to another process, it becomes that process's one connection pool."""
-        return _shared, (self.secret_url,)
+        """Sent to another process, it becomes that process's one connection pool, and knows if the server is hung."""
+        return _shared, (self.secret_url,), {"is_hung": self.is_hung}
+
+    def __setstate__(self, state: dict[str, bool]) -> None:
+        if self._pulse and state["is_hung"]:
+            self._pulse.note_stopped()
 
     def read(self) -> AbstractContextManager[Session]:
         return self._transaction(self.engine)
@@ -49,22 +74,61 @@ class Database:
         """Commits at the end of the block, or rolls back if it raises."""
         return self._transaction(self._writing_engine)
 
+    def check_room(self) -> None:
+        """Raises `DatabaseFull` while the disk is. PostgreSQL's is tried only once this process has seen it full."""
+        if self.is_sqlite:
+            if self._file_has_no_room():
+                raise self.note_full()
+        elif self._full_at is not None:
+            with self.write() as session:
+                # A write to one of our tables might fit into a page that exists.
+                trial = f"CREATE UNLOGGED TABLE room_{uuid.uuid4().hex} AS SELECT generate_series(1, 10000)"
+                session.execute(sa.text(trial))
+                session.rollback()
+        self._full_at = None
+
+    def note_full(self) -> DatabaseFull:
+        if self._full_at is None or time.monotonic() - self._full_at > _LOG_FULL_AGAIN_AFTER_S:
+            logger.warning("the database's disk is full")
+        self._full_at = time.monotonic()
+        return DatabaseFull("The database's disk is full, so nothing can be stored. Make room there, and try again.")
+
     def close(self) -> None:
         self.engine.dispose()
 
     @contextmanager
     def _transaction(self, engine: sa.Engine) -> Iterator[Session]:
+        if self.is_hung:
+            raise self._note_away("it is hung")
         try:
             with Session(engine, expire_on_commit=False) as session, session.begin():
                 yield session
         except _OUTAGES as error:
-            if not self._away:
-                logger.warning("the database is away", extra={"cause": cause_of(error)})
-            self._away = True
-            raise Unavailable("The database is not answering. Try again shortly.") from error
+            raise self._explained(error) from error
         if self._away:
             self._away = False
             logger.info("the database is back")
+
+    def _explained(self, error: BaseException) -> Unavailable:
+        original = getattr(error, "orig", error)
+        # An error while connecting has only its text.
+        if isinstance(original, psycopg.errors.DiskFull) or "No space left on device" in cause_of(error):
+            return self.note_full()
+        # SQLite calls a spent quota an I/O error, and a full temporary folder a full database.
+        if self.is_sqlite and self._file_has_no_room():
+            return self.note_full()
+        if getattr(original, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            return temporary_folder_full()
+        return self._note_away(cause_of(error))
+
+    def _file_has_no_room(self) -> bool:
+        return is_full(Path(str(self.url.database)).parent)
+
+    def _note_away(self, cause: str) -> Unavailable:
+        if not self._away:
+            logger.warning("the database is away", extra={"cause": cause})
+        self._away = True
+        return Unavailable("The database is not answering. Try again shortly.")
 
 
 def now(session: Session) -> datetime:
@@ -98,20 +162,6 @@ def _checked_url(text: str) -> sa.URL:
     if url.get_backend_name() not in ("postgresql", "postgres", "sqlite") or url.database in (None, "", ":memory:"):
         raise Invalid(f"The database URL names neither a PostgreSQL database nor a SQLite file. {remedy}")
     return url.set(drivername="sqlite" if url.get_backend_name() == "sqlite" else "postgresql+psycopg")
-
-
-def _postgres_engine(url: sa.URL) -> sa.Engine:
-    # Without these, a server that vanishes holds a request for minutes.
-    patience = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 10, "keepalives_interval": 5}
-    return sa.create_engine(
-        url,
-        # A prepared statement keeps the plan made while its table was small, and PgBouncer may lose it.
-        connect_args={name: value for name, value in patience.items() if name not in url.query}
-        | {"prepare_threshold": None},
-        pool_pre_ping=True,
-        json_serializer=to_json,
-        json_deserializer=orjson.loads,
-    )
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:

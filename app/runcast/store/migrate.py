@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from runcast.store.queue import create_queue_tables
 
 VERSION_TABLE = "runcast_schema_version"
 
-_ADVISORY_LOCK = int.from_bytes(b"runcast")
+_ADVISORY_LOCK = int.from_bytes(b"migrate")
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the migrations inside the package; a checkout has them beside it.
 _SCRIPTS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parents[1] / "migrations"
@@ -65,12 +66,14 @@ def _sqlite_lock(db: Database) -> Iterator[None]:
 
 @contextmanager
 def _postgres_lock(db: Database) -> Iterator[None]:
-    # Asked for in a loop and held outside any transaction: the queue builds indexes concurrently,
-    # which waits for every open transaction and every blocked statement.
-    with db.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_ADVISORY_LOCK))):
-            connection.execute(sa.select(sa.func.pg_sleep(0.05)))
-        try:
-            yield
-        finally:
-            connection.execute(sa.select(sa.func.pg_advisory_unlock(_ADVISORY_LOCK)))
+    """A transaction's lock, since PgBouncer would leave a session's on a connection that it then lends to others.
+
+    The queue builds indexes concurrently, which waits for every snapshot. A blocked statement keeps one, and so does a
+    finished one that had parameters: hence the loop, and the literal.
+    """
+    with db.engine.connect() as connection:
+        while not connection.exec_driver_sql(f"SELECT pg_try_advisory_xact_lock({_ADVISORY_LOCK})").scalar():
+            connection.rollback()
+            time.sleep(0.1)
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        yield

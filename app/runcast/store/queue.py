@@ -1,13 +1,19 @@
 """The training queue. Nothing else knows that it is DBOS."""
 
+import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 from sqlalchemy.orm import Session
 
+from runcast.common.errors import Unavailable
 from runcast.store.database import Database
+from runcast.store.tables import UNFINISHED, Training
 
 _APPLICATION = "runcast"
 _QUEUE = "trainings"
@@ -15,14 +21,27 @@ _WORKFLOW = "train"
 # DBOS would derive this from the code, and so strand the jobs of the release before.
 _APPLICATION_VERSION = "1"
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+_SCHEMA = "dbos"
+_JOB_COLUMNS = ("workflow_uuid", "status", "delay_until_epoch_ms")
+# Jobs that were held back return by themselves after this long, should the worker die that would have released them.
+_LONGEST_HOLD_S = 60
 
 
 def create_queue_tables(db: Database) -> None:
-    DBOS.migrate(db.secret_url)
+    """The caller holds the migration lock."""
+    if db.is_sqlite:
+        DBOS.migrate(db.secret_url)
+    else:
+        # DBOS.migrate would add a session's lock, settings and prepared statements, none of which PgBouncer keeps.
+        ensure_dbos_schema(db.engine, _SCHEMA)
+        run_dbos_migrations(db.engine, _SCHEMA, use_listen_notify=True)
 
 
 def enqueue(db: Database, session: Session, training_id: str, workload_id: int) -> None:
-    """The job exists if and only if the session commits. A workload's trainings run one at a time."""
+    """The job exists if and only if the session commits. A workload's trainings run one at a time.
+
+    Those that are not `automatic` go first.
+    """
     _client(db.engine).enqueue_in_transaction(
         session,
         {
@@ -42,6 +61,9 @@ def start_consuming(db: Database, worker_id: str, handle: Callable[[str], None],
         config={
             "name": _APPLICATION,
             "system_database_url": db.secret_url,
+            # Ours notices a hung server, and works through PgBouncer, which LISTEN does not.
+            "system_database_engine": None if db.is_sqlite else db.engine,
+            "use_listen_notify": False,
             "application_version": _APPLICATION_VERSION,
             "executor_id": worker_id,
             "serializer": DBOSPortableJSONSerializer(),
@@ -53,8 +75,13 @@ def start_consuming(db: Database, worker_id: str, handle: Callable[[str], None],
 
     @DBOS.workflow(name=_WORKFLOW, max_recovery_attempts=5)
     def train(training_id: str) -> None:
-        handle(training_id)
+        _put_users_first(db)
+        try:
+            handle(training_id)
+        finally:
+            _put_users_first(db)
 
+    _put_users_first(db)
     DBOS.launch()
     DBOS.register_queue(
         _QUEUE,
@@ -65,8 +92,12 @@ def start_consuming(db: Database, worker_id: str, handle: Callable[[str], None],
     )
 
 
-def stop_consuming(patience_s: int) -> None:
-    DBOS.destroy(workflow_completion_timeout_sec=patience_s)
+def stop_consuming(patience_s: int) -> bool:
+    """Whether all of the queue's threads have ended. While the database is away they retry without end."""
+    stopping = threading.Thread(target=lambda: DBOS.destroy(workflow_completion_timeout_sec=patience_s), daemon=True)
+    stopping.start()
+    stopping.join(patience_s)
+    return not stopping.is_alive()
 
 
 def requeue_jobs_of(worker_ids: list[str]) -> None:
@@ -80,6 +111,32 @@ def ended_jobs() -> list[str]:
 
 def forget_jobs(training_ids: list[str]) -> None:
     DBOS.delete_workflows(training_ids)
+
+
+def _put_users_first(db: Database) -> None:
+    """Holds back the automatic jobs while a user's could start, and releases them once none could.
+
+    DBOS's own priorities order only one partition, here a workload, and it draws the next partition at random.
+    Called as each job starts and ends, since a job waits only while all places are taken.
+    """
+    jobs = sa.table("workflow_status", *map(sa.column, _JOB_COLUMNS), schema=None if db.is_sqlite else _SCHEMA)
+    trainings = sa.select(Training.workload_id).join(jobs, jobs.c.workflow_uuid == Training.id)
+    busy = trainings.where(Training.status.in_(UNFINISHED), jobs.c.status == "PENDING").correlate(None)
+    asked = trainings.where(Training.status.in_(UNFINISHED), ~Training.automatic, jobs.c.status == "ENQUEUED")
+    automatic = sa.select(Training.id).where(Training.status.in_(UNFINISHED), Training.automatic)
+    with suppress(Unavailable):
+        with db.read() as session:
+            must_hold = session.scalar(asked.where(Training.workload_id.not_in(busy)).limit(1)) is not None
+            old, new = ("ENQUEUED", "DELAYED") if must_hold else ("DELAYED", "ENQUEUED")
+            misplaced = (jobs.c.status == old, jobs.c.workflow_uuid.in_(automatic))
+            if session.scalar(sa.select(jobs.c.workflow_uuid).where(*misplaced).limit(1)) is None:
+                return
+        until_ms = int((time.time() + _LONGEST_HOLD_S) * 1000) if must_hold else None
+        with db.write() as session:
+            # Those that another worker has locked are being started or moved already.
+            free = sa.select(jobs.c.workflow_uuid).where(*misplaced).with_for_update(skip_locked=True).correlate(None)
+            moving = sa.update(jobs).where(jobs.c.workflow_uuid.in_(free))
+            session.execute(moving.values(status=new, delay_until_epoch_ms=until_ms))
 
 
 @lru_cache(maxsize=4)
