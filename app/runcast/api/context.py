@@ -1,19 +1,24 @@
 """What a running API process holds, and how routes reach it."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Query, Request
 
+from runcast.api.bodies import MAX_BODY_BYTES, SpooledBody
 from runcast.process.sandbox import Sandbox
 from runcast.process.settings import Settings
 from runcast.services.paging import MAX_PAGE_SIZE, Paging
 from runcast.services.serving.model_cache import ModelCache, Served
 from runcast.services.sites.cache import RememberedSite, SiteCache
+from runcast.store.database import Database, DatabaseFull
 from runcast.store.migrate import open_database
 
 T = TypeVar("T")
+
+_THREADS_WITHOUT_DATABASE = 20
 
 
 class Context:
@@ -23,32 +28,59 @@ class Context:
         self.db = open_database(settings.database_url)
         self.cache = ModelCache(self.db)
         self.sites = SiteCache(self.db)
-        limits = (settings.heavy_requests, settings.request_timeout_s, settings.request_memory_mb)
+        # One child more than large bodies and files can take, so that other requests pass them.
+        limits = (settings.heavy_requests + 1, settings.request_timeout_s, settings.request_memory_mb)
         self._sandbox = sandbox or Sandbox(*limits, warm_up="runcast.api.context:warm_up")
         # Heavy requests wait here, not in the threads that light ones need.
         self._heavy_turns = CapacityLimiter(settings.heavy_requests)
+        self._large_turns = CapacityLimiter(settings.heavy_requests)
+        self._loading_turn = CapacityLimiter(1)
+        # Requests that wait for the database may take every one of the usual threads.
+        self._turns_without_database = CapacityLimiter(_THREADS_WITHOUT_DATABASE)
 
     async def run(self, function: Callable[..., T], *arguments: Any, heavy: bool = False) -> T:
-        """In a thread or, if `heavy`, in a child process, where it cannot hold up predictions."""
+        """In a thread or, if `heavy`, in a child process, where it cannot hold up predictions.
+
+        The function gets a `SpooledBody` as bytes.
+        """
         if heavy:
-            return await to_thread.run_sync(self._sandbox.call, function, *arguments, limiter=self._heavy_turns)
-        return await to_thread.run_sync(function, *arguments)
+            turns = self._large_turns if any(map(_is_large, arguments)) else self._heavy_turns
+            try:
+                return await to_thread.run_sync(self._sandbox.call, function, *arguments, limiter=turns)
+            except DatabaseFull:
+                self.db.note_full()
+                raise
+        if any(isinstance(each, SpooledBody) for each in arguments):
+            return await to_thread.run_sync(_call_with_bytes, function, arguments, limiter=self._loading_turn)
+        if any(isinstance(each, Database) for each in arguments):
+            return await to_thread.run_sync(function, *arguments)
+        return await to_thread.run_sync(function, *arguments, limiter=self._turns_without_database)
 
     async def model(self, name: str, version: int | None = None, kind: str | None = None) -> Served:
-        return self.cache.peek(name, version, kind) or await self.run(self.cache.model, name, version, kind)
+        return self.cache.peek(name, version, kind) or await to_thread.run_sync(self.cache.model, name, version, kind)
 
     async def site(self, name: str) -> RememberedSite:
-        return self.sites.peek(name) or await self.run(self.sites.refresh, name)
+        return self.sites.peek(name) or await to_thread.run_sync(self.sites.refresh, name)
 
     async def catch_up(self) -> None:
         """Call after a change, so that whoever is told of it sees it in the next prediction."""
-        await self.run(self.cache.catch_up)
+        await to_thread.run_sync(self.cache.catch_up)
 
     def close(self) -> None:
         self._sandbox.close()
         self.cache.close()
         self.sites.close()
         self.db.close()
+
+
+def _is_large(argument: object) -> bool:
+    return isinstance(argument, SpooledBody) or (
+        isinstance(argument, Path) and argument.stat().st_size > MAX_BODY_BYTES
+    )
+
+
+def _call_with_bytes(function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    return function(*(each.path.read_bytes() if isinstance(each, SpooledBody) else each for each in arguments))
 
 
 def warm_up() -> None:
