@@ -42,7 +42,7 @@ def test_with_no_key_created_only_a_plain_local_request_is_let_in(local_service,
 
 @pytest.mark.parametrize(("peer", "is_open"), [("127.0.0.1", True), ("::1", True), ("192.0.2.7", False)])
 def test_a_peer_elsewhere_is_not_let_in_by_naming_loopback(peer, is_open):
-    connection = {"client": (peer, 1), "scheme": "http"}
+    connection = {"client": (peer, 1), "scheme": "http", "http_version": "1.1"}
     assert _is_open_to(connection, {b"host": b"[::1]:8000"}, Snapshot(any_key_ever=False)) == is_open
 
 

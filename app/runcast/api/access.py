@@ -5,6 +5,7 @@ from functools import lru_cache
 from ipaddress import ip_address
 from typing import Annotated
 
+from anyio import to_thread
 from fastapi import Depends, Request
 from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as Connection
@@ -13,6 +14,7 @@ from runcast.api.browsers import COOKIE, SIGN_IN_PATH, SIGN_OUT_PATH, refuse_cro
 from runcast.api.context import Context, context_of
 from runcast.api.problems import failure_response
 from runcast.common.errors import Forbidden, RuncastError, Unauthorized
+from runcast.process import peers
 from runcast.services.auth import SCOPES, hash_secret, scope_of_token
 from runcast.services.serving.model_cache import Snapshot
 from runcast.store.tables import Scope
@@ -20,6 +22,9 @@ from runcast.store.tables import Scope
 PUBLIC_PATHS = frozenset({"/healthz", "/readyz"})
 
 _FORWARDING_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via")
+_MAX_OWN_CONNECTIONS = 4096
+# By the identity of the address object, which a connection keeps for life: another user may get the same port later.
+_own_connections: dict[int, peers.Address] = {}
 
 
 class AccessMiddleware:
@@ -44,7 +49,7 @@ async def _identify(connection: Connection) -> Scope | None:
     scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() == b"bearer":
         return await scope_of_key(context, secret.strip())
-    if _is_open_to(connection, headers, context.cache.snapshot):
+    if _is_open_to(connection, headers, context.cache.snapshot) and await _is_own_user(connection):
         return "admin"
     return await _identify_browser(context, Request(connection))
 
@@ -58,7 +63,10 @@ async def _identify_browser(context: Context, request: Request) -> Scope | None:
         refuse_cross_site(request)
         request.scope["signed_in"] = True
         return scope
-    raise Unauthorized("This request needs a key, as 'Authorization: Bearer KEY'. `runcast keys create` makes one.")
+    remedy = "This request needs a key, as 'Authorization: Bearer KEY'. `runcast keys create` makes one."
+    if not context.cache.snapshot.any_key_ever:
+        remedy += " Until then only the service's own user is served, on its machine and not through a proxy."
+    raise Unauthorized(remedy)
 
 
 async def scope_of_key(context: Context, secret: bytes) -> Scope:
@@ -72,7 +80,7 @@ async def scope_of_key(context: Context, secret: bytes) -> Scope:
 
 
 def _is_open_to(connection: Connection, headers: Mapping[bytes, bytes], snapshot: Snapshot) -> bool:
-    """Until the first key, a program on this machine needs none. A proxy, or another site's page, is not one."""
+    """Until the first key, a program on this machine may need none. A proxy, or another site's page, is not one."""
     if snapshot.any_key_ever or not connection.get("client"):
         return False
     host = headers.get(b"host", b"").decode("latin-1")
@@ -81,9 +89,26 @@ def _is_open_to(connection: Connection, headers: Mapping[bytes, bytes], snapshot
     return (
         _is_loopback(connection["client"][0])
         and (name.lower() == "localhost" or _is_loopback(name))
+        # Before 1.29.7, nginx's only mark on a request by default.
+        and connection["http_version"] != "1.0"
         and not any(header.startswith(_FORWARDING_HEADERS) for header in headers)
         and headers.get(b"origin", own_origin) == own_origin
     )
+
+
+async def _is_own_user(connection: Connection) -> bool:
+    client, server = connection["client"], connection["server"]
+    if id(client) in _own_connections:
+        return True
+    if peers.kernel_names_owners():
+        is_own = peers.is_own_by_kernel(client, server)
+    else:
+        is_own = await to_thread.run_sync(peers.is_own_by_search, client, server)
+    if is_own:
+        if len(_own_connections) >= _MAX_OWN_CONNECTIONS:
+            _own_connections.clear()
+        _own_connections[id(client)] = client
+    return is_own
 
 
 @lru_cache(maxsize=64)
