@@ -16,8 +16,8 @@ from tests.support.service import client_of, expect, refusal
 from tests.support.waiting import eventually
 
 # POST routes that only compute.
-READING_POSTS = ("/predict", "/curve", "/recommend", "/suggest", "/simulate")
-ADMIN_ROUTES = {("delete", "/v1/workloads/{name}"), ("delete", "/v1/machines/{name}")}
+READING_POSTS = ("/predict", "/curve", "/recommend", "/suggest", "/simulate", "/estimate")
+ADMIN_ROUTES = {("delete", path) for path in ("/v1/workloads/{name}", "/v1/machines/{name}", "/v1/sites/{site}")}
 
 
 @pytest.mark.parametrize(
