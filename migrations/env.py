@@ -3,6 +3,7 @@
 from alembic import context
 from sqlalchemy import Connection
 
+import runcast.store.fleet
 import runcast.store.sites  # noqa: F401  (adds its tables to the metadata)
 from runcast.process.settings import Settings
 from runcast.store.database import Database

@@ -22,6 +22,7 @@ from runcast.common.errors import RuncastError
 from runcast.process.sandbox import Crashed
 from runcast.process.settings import Settings
 from runcast.server import application
+from runcast.services.fleet.summaries import summarize_changed
 from runcast.services.monitoring.checks import check_new_runs
 from runcast.services.training.jobs import start_due_trainings
 from runcast.store.database import Database
@@ -94,6 +95,7 @@ class LocalService(Shortcuts):
         self._repeat(Watch(db, "local", settings.worker_timeout_s).beat, settings.worker_timeout_s / 5)
         self._repeat(lambda: start_due_trainings(db, settings.auto_train_pause_s), settings.auto_train_pause_s / 4)
         self._repeat(lambda: check_new_runs(db), settings.auto_train_pause_s / 4)
+        self._repeat(lambda: summarize_changed(db), settings.auto_train_pause_s / 4)
 
     def _repeat(self, chore, interval_s):
         """Unlike the worker's, it lets an exception through, for pytest to report."""

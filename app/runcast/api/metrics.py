@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runcast.api.access import Reader
 from runcast.api.context import Context
+from runcast.api.fleet import fleet_gauges
 from runcast.common.errors import Unavailable
 from runcast.services.monitoring.status import Standing, Status, read_status
 from runcast.services.training.jobs import TrainingInfo
@@ -88,6 +89,7 @@ class _Installation(Collector):
     def collect(self) -> Iterator[Metric]:
         try:
             status = read_status(self._context.db, self._context.settings.worker_timeout_s)
+            yield from fleet_gauges(self._context.db)
         except Unavailable:
             status = None
         yield GaugeMetricFamily("runcast_database_up", "1 if the database answered.", float(status is not None))

@@ -9,6 +9,7 @@ from runcast.cli import installation, output
 from runcast.cli.commands import (
     analyze,
     backtest,
+    fleet,
     imports,
     keys,
     machines,
@@ -40,6 +41,7 @@ cli.command("watch")(watch.watch)
 cli.command("export")(imports.export)
 cli.command("measure")(measure.measure)
 cli.command("profile")(profiles.profile)
+cli.command("fleet")(fleet.fleet)
 cli.command("workloads")(workloads.workloads)
 cli.command("workload")(workloads.workload)
 cli.command("rename")(workloads.rename)

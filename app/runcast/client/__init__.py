@@ -3,6 +3,7 @@
 import os
 from typing import Self
 
+from runcast.client.fleet import Fleets
 from runcast.client.imports import Imports
 from runcast.client.machines import Machines
 from runcast.client.plans import Plans
@@ -14,7 +15,7 @@ from runcast.client.transport import DEFAULT_URL, Transport
 from runcast.client.workloads import Workloads
 
 
-class Client(Workloads, Runs, Sites, Imports, Trainings, Predictions, Plans, Machines):
+class Client(Workloads, Runs, Sites, Imports, Trainings, Predictions, Plans, Fleets, Machines):
     """A Runcast service, at RUNCAST_URL and with RUNCAST_API_KEY unless `url` and `key` are given.
 
     Requests that are safe to repeat are tried `retries` more times while the service is away.

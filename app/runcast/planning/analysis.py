@@ -23,7 +23,7 @@ DEFAULT_SLACK = 1.25
 LEVEL = 0.9
 MAX_STAGES = 200
 # Less than this saving is not worth a change, nor a smaller size worth showing.
-_LEAST_SAVING = 0.05
+LEAST_SAVING = 0.05
 _SHOWN = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 1.5, 2, 4)
 
 
@@ -120,25 +120,30 @@ def analyze(
     )
 
 
-def _as_held(option: Option, profile: Profile) -> Option:
+def unheld_s(profile: Profile) -> float:
     """Executors that come on demand are not paid for while the job holds none."""
-    if not ((executors := profile.executors) and executors.dynamic and profile.runtime_s and option.cost):
-        return option
+    if not ((executors := profile.executors) and executors.dynamic and profile.runtime_s):
+        return 0
     held_s = executors.held_s * executors.slots_each / profile.slots
-    unheld_s = min(max(profile.runtime_s - held_s, 0), profile.overhead_s, 0.99 * option.runtime_s)
-    return replace(option, cost=option.cost * (1 - unheld_s / option.runtime_s))
+    return min(max(profile.runtime_s - held_s, 0), profile.overhead_s)
+
+
+def _as_held(option: Option, profile: Profile) -> Option:
+    if not option.cost:
+        return option
+    return replace(option, cost=option.cost * (1 - min(unheld_s(profile) / option.runtime_s, 0.99)))
 
 
 def _choice(today: Option, best: Option | None, confidence: float) -> Option | None:
     if (today.deadline_probability or 0) < confidence or "cache_overflow" in today.risks:
         return best
-    return best if best and (best.cost or 0) < (1 - _LEAST_SAVING) * (today.cost or 0) else today
+    return best if best and (best.cost or 0) < (1 - LEAST_SAVING) * (today.cost or 0) else today
 
 
 def _useful(sizes: list[Option], best: Option | None, over: str, today: float) -> list[Option]:
     """Down to a quarter of today's size, and on while that saves more; of those at risk, only the largest."""
     first = next((at for at, option in enumerate(sizes) if float(option.config[over]) >= today / 4), 0)
-    while first and (sizes[first - 1].cost or 0) < (1 - _LEAST_SAVING) * (sizes[first].cost or 0):
+    while first and (sizes[first - 1].cost or 0) < (1 - LEAST_SAVING) * (sizes[first].cost or 0):
         first -= 1
     while first + 1 < len(sizes) and sizes[first + 1].risks and float(sizes[first + 1].config[over]) < today:
         first += 1
@@ -161,11 +166,15 @@ def _verdict(
     return f"Use {over}={best.config[over]}: about {format_duration(best.runtime_s)}{cost}, with {chance(best)}."
 
 
-def _settings(profile: Profile, over: str, best: Option) -> dict[str, int]:
+def size_setting(profile: Profile, over: str) -> str | None:
+    """The Spark setting for the dimension `over`."""
     if profile.executors is None or over != "executors":
-        return {}
-    name = "spark.dynamicAllocation.maxExecutors" if profile.executors.dynamic else "spark.executor.instances"
-    return {name: int(best.config[over])}
+        return None
+    return "spark.dynamicAllocation.maxExecutors" if profile.executors.dynamic else "spark.executor.instances"
+
+
+def _settings(profile: Profile, over: str, best: Option) -> dict[str, int]:
+    return {name: int(best.config[over])} if (name := size_setting(profile, over)) else {}
 
 
 def _on_dynamic(profile: Profile) -> list[str]:

@@ -14,6 +14,7 @@ from starlette.middleware import Middleware
 
 from runcast.api import (
     accuracy,
+    fleet,
     imports,
     machines,
     metrics,
@@ -42,7 +43,7 @@ logger = logging.getLogger(__name__)
 
 _RESOURCES = (
     *(workloads, runs, imports, profiles, machines, trainings, versions, accuracy),
-    *(predictions, planning, simulations, sites, operations, metrics),
+    *(predictions, planning, fleet, simulations, sites, operations, metrics),
 )
 
 

@@ -19,7 +19,7 @@ from runcast.services.training.jobs import retrain_outdated
 from runcast.store.database import Database
 from runcast.store.inserts import insert
 from runcast.store.revision import announce_change
-from runcast.store.tables import Machine
+from runcast.store.tables import Machine, Workload, new_mark
 
 _FACTS = ("cores", "memory_gb", "price_per_hour", "architecture", "price_source", "priced_at")
 _BY_HAND = "set by hand"
@@ -97,7 +97,7 @@ def list_machines(db: Database, paging: Paging) -> Page[MachineInfo]:
 def delete_machine(db: Database, name: str) -> None:
     with db.write() as session:
         session.delete(_get(session, name))
-        announce_change(session)
+        _announce(session)
 
 
 def all_machines(session: Session) -> dict[str, MachineInfo]:
@@ -133,6 +133,14 @@ def _store(session: Session, offers: Mapping[str, Offer], source: str, keep_unst
         for fact in _FACTS
     }
     session.connection().execute(statement.on_conflict_do_update(index_elements=["name"], set_=replacement), rows)
+    _announce(session)
+
+
+def _announce(session: Session) -> None:
+    """To the replicas, and to the summaries of the workloads that run on machine types."""
+    on_machines = sa.select(Workload.id).where(sa.cast(Workload.roles, sa.Text).contains('"machine"'))
+    locked = session.scalars(on_machines.order_by(Workload.id).with_for_update(key_share=True)).all()
+    session.execute(sa.update(Workload).where(Workload.id.in_(locked)).values(unsummarized=new_mark()))
     announce_change(session)
 
 

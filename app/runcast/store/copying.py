@@ -7,6 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+import runcast.store.fleet
 import runcast.store.sites  # noqa: F401  (adds its tables to the metadata)
 from runcast.common.errors import Conflict, NotFound
 from runcast.store import queue

@@ -1,5 +1,6 @@
 """The schema as the code sees it. Alembic alone creates it; `alembic check` holds the two together."""
 
+import secrets
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
@@ -18,6 +19,7 @@ Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 # JSON, not JSONB, which would reorder a workload's dimensions.
 Json = sa.JSON(none_as_null=True)
 
+_UNSUMMARIZED = sa.column("unsummarized").is_not(None)
 _LOGGED = sa.and_(sa.column("imported") == sa.true(), sa.column("finished_at").is_not(None))
 
 
@@ -47,11 +49,18 @@ def _few_runs(name: str, condition: sa.ColumnElement[bool]) -> sa.Index:
     return sa.Index(name, "workload_id", "sequence", postgresql_where=condition, sqlite_where=condition)
 
 
+def new_mark() -> int:
+    return 1 + secrets.randbits(36)
+
+
 class Workload(Base):
     """Whoever changes a workload, its runs or its versions locks this row first."""
 
     __tablename__ = "workloads"
-    __table_args__: Any = {"sqlite_autoincrement": True}  # noqa: RUF012
+    __table_args__ = (
+        sa.Index("workloads_unsummarized", "id", postgresql_where=_UNSUMMARIZED, sqlite_where=_UNSUMMARIZED),
+        {"sqlite_autoincrement": True},
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
@@ -94,6 +103,9 @@ class Workload(Base):
     recent_runs_revision: Mapped[int] = mapped_column(sa.BigInteger, default=0)
     recent_accuracy: Mapped[dict[str, Any] | None]
     drifts: Mapped[list[dict[str, Any]]] = mapped_column(Json, default=list)
+
+    # Every update of this row leaves a new mark, which stays until the fleet's summary has caught up with it.
+    unsummarized: Mapped[int | None] = mapped_column(sa.BigInteger, default=new_mark, onupdate=new_mark)
 
     @property
     def dimensions(self) -> Dimensions:

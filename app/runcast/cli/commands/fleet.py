@@ -1,0 +1,94 @@
+"""`runcast fleet`"""
+
+from typing import Annotated
+
+import typer
+
+from runcast.cli import output, searching
+from runcast.cli.arguments import AsJson, Key, Url, connect
+from runcast.cli.searching import AsCsv, Price
+from runcast.client.fleet import Fleet, FleetItem, Sort
+from runcast.client.transport import DEFAULT_URL
+from runcast.notation import phrases
+from runcast.notation.durations import format_duration
+from runcast.notation.fleet_rows import change_to_make, fleet_rows, monthly
+
+_SHOWN = 30
+
+
+def fleet(
+    sort: Annotated[Sort, typer.Option(help="What comes first.")] = "saving",
+    tag: Annotated[str | None, typer.Option(help="Only workloads with this tag.")] = None,
+    name: Annotated[str | None, typer.Option(help="Only workloads whose name contains this.")] = None,
+    slack: Annotated[
+        float | None, typer.Option(help="A job with no deadline may take this many times as long; 1.25 unless set.")
+    ] = None,
+    confidence: Annotated[float | None, typer.Option(help="The least chance to be in time; 0.9 unless set.")] = None,
+    price: Price = None,
+    limit: Annotated[int | None, typer.Option(help=f"How many to show: {_SHOWN}, or all in JSON and CSV.")] = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+) -> None:
+    """Rank recurring jobs by what a smaller cluster would save, and show which have got slower."""
+    searching.one_format(json=as_json, csv=as_csv)
+    limit = _SHOWN if limit is None and not (as_json or as_csv) else limit
+    with connect(url, key) as client:
+        found = client.fleet(
+            sort=sort,
+            tag=tag,
+            name=name,
+            slack=slack,
+            confidence=confidence,
+            prices=searching.prices(price),
+            limit=limit,
+        )
+    if as_json:
+        output.show_json(found)
+    elif as_csv:
+        searching.show_csv(fleet_rows(found["items"], found.cost_unit))
+    elif found["items"]:
+        _show(found)
+    else:
+        output.say(
+            "No workload matches." if tag or name else "No workloads yet. Add some with `runcast import FOLDER`."
+        )
+
+
+def _show(found: Fleet) -> None:
+    totals, unit = found.totals, "" if found.cost_unit == "price" else f" {found.cost_unit.replace('_', '-')}"
+    share = f" ({phrases.percent(totals.monthly_saving / totals.monthly_cost)})" if totals.monthly_saving > 0 else ""
+    output.say(
+        f"{phrases.count(totals.workloads, 'workload')}: {monthly(totals.monthly_cost)}{unit} a month, "
+        f"of which {monthly(totals.monthly_saving)}{share} can be saved. {totals.slowdowns:,} got slower."
+    )
+    if totals.monthly_saved:
+        output.say(f"Resizing has already saved {monthly(totals.monthly_saved)}{unit} a month.")
+    output.say()
+    headers = ("workload", "runtime", "used", "monthly cost", "saving", "shift", "change", "then", "in time")
+    items = found.workloads
+    output.show_table(headers, map(_row, items))
+    if rest := totals.workloads - len(items):
+        output.say(f"And {rest:,} more: raise --limit, or use --csv.")
+    if totals.unpriced:
+        output.say(f"The totals lack {phrases.count(totals.unpriced, 'job')} of unknown cost. Give --price node_hour=.")
+    if waiting := sum(item.updating or (item.model is None and item.config is not None) for item in items):
+        output.say(f"{waiting:,} of these have no model yet, or are being updated. Ask again shortly.")
+
+
+def _row(item: FleetItem) -> tuple[str, ...]:
+    advice, shift = item.recommendation, "none" if item.drift_assessed else "not assessed"
+    today = (
+        item.workload,
+        "" if item.runtime_s is None else format_duration(item.runtime_s),
+        "" if item.utilization is None else phrases.percent(item.utilization),
+        "" if item.monthly_cost is None else monthly(item.monthly_cost),
+        "" if advice is None or advice.monthly_saving is None else monthly(advice.monthly_saving),
+        f"{item.drift.factor:.2f}x since {item.drift.since:%Y-%m-%d}" if item.drift else shift,
+    )
+    if advice is None:
+        chance = item.deadline_probability if item.has_own_deadline else None
+        return *today, "", "", "" if chance is None else phrases.percent(chance)
+    change = change_to_make(item.config or {}, advice.config, advice.settings)
+    return *today, change, format_duration(advice.runtime_s), phrases.percent(advice.deadline_probability)

@@ -1,0 +1,42 @@
+"""The fleet as a flat table, alike from the API and from the command."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from runcast.notation.csv_writing import Label
+from runcast.notation.phrases import amount, configuration
+
+_OWN = ("runs", "runtime_s", "utilization", "monthly_runs", "monthly_cost", "deadline_s")
+_HEADER = (
+    *("workload", "tags", "config", *_OWN, "drift_assessed", "drift_factor", "drift_since"),
+    *("recommended_config", "recommended_runtime_s", "deadline_probability", "monthly_saving", "settings"),
+    *("monthly_saved", "findings", "cost_unit"),
+)
+
+
+def fleet_rows(items: Iterable[Mapping[str, Any]], cost_unit: str) -> Iterator[tuple[object, ...]]:
+    """With the header. `items` are as in the API's JSON."""
+    yield _HEADER
+    for item in items:
+        drift, advice, resized = (item[part] or {} for part in ("drift", "recommendation", "resized"))
+        yield (
+            *(Label(item["workload"]), " ".join(item["tags"]), configuration(item["config"] or {})),
+            *(item[name] for name in (*_OWN, "drift_assessed")),
+            *(drift.get("factor"), drift.get("since"), configuration(advice.get("config", {}))),
+            *map(advice.get, ("runtime_s", "deadline_probability", "monthly_saving")),
+            configuration(advice.get("settings", {})),
+            *(resized.get("monthly_saved"), " ".join(each["kind"] for each in item["findings"]), cost_unit),
+        )
+
+
+def change_to_make(today: Mapping[str, Any], config: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+    """Options for spark-submit or, for another engine, the dimensions that differ."""
+    options = " ".join(f"--conf {name}={value}" for name, value in settings.items())
+    return options or configuration({name: value for name, value in config.items() if today.get(name) != value})
+
+
+def monthly(cost: float) -> str:
+    """An estimate for a month, whose decimals say nothing once it is large."""
+    if cost < 0:
+        return f"-{monthly(-cost)}"
+    return f"{cost:,.0f}" if cost >= 100 or cost == 0 else amount(cost)

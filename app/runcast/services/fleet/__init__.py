@@ -1,0 +1,1 @@
+"""All workloads side by side: what each costs, what it could save, and which have got slower."""

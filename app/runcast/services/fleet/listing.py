@@ -1,0 +1,267 @@
+"""The fleet: totals, and a page of workloads in the order asked for."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import orjson
+from pydantic import Field
+from sqlalchemy.orm import Session
+
+from runcast.common.arrays import Floats, Ints
+from runcast.common.errors import Invalid, quote
+from runcast.common.validation import Number
+from runcast.planning.analysis import DEFAULT_SLACK
+from runcast.planning.answers import CostUnit, ModelUsed, PlainConfig
+from runcast.planning.findings import Finding
+from runcast.planning.questions import DEFAULT_CONFIDENCE, Prices
+from runcast.planning.rightsizing import AFTER, BEFORE, FIRST_CANDIDATE, RUNTIME, TODAY, Advice
+from runcast.services.fleet.roster import ENTRIES, Entry, Roster, read_roster
+from runcast.services.fleet.summaries import Details, catch_up
+from runcast.services.paging import Paging
+from runcast.store.database import Database
+from runcast.store.fleet import Summary
+
+Sort = Literal["saving", "cost", "drift", "name"]
+Slack = Annotated[Number, Field(gt=0, le=1000)]
+
+# How long a request spends on summaries that no worker has renewed yet.
+PATIENCE_S = 10.0
+
+
+@dataclass(frozen=True)
+class FleetQuestion:
+    sort: Sort = "saving"
+    tag: str | None = None
+    name: str | None = None
+    slack: float = DEFAULT_SLACK
+    confidence: float = DEFAULT_CONFIDENCE
+    prices: Prices = field(default_factory=Prices)
+
+
+@dataclass(frozen=True)
+class LastShift:
+    factor: float
+    since: datetime
+    first_run: str | None
+
+
+@dataclass(frozen=True)
+class Recommended:
+    config: PlainConfig
+    runtime_s: float
+    deadline_probability: float
+    # Below zero where a larger cluster is needed to meet the workload's own deadline.
+    monthly_saving: float | None
+    # The share of a run's cost.
+    saving: float | None
+    # Spark's, to run on that cluster.
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Resized:
+    """Measured, on the runs just before and after the job moved to today's cluster."""
+
+    since: datetime
+    runs: int
+    previous_config: PlainConfig
+    previous_runtime_s: float
+    runtime_s: float
+    monthly_saved: float | None
+
+
+@dataclass(frozen=True)
+class FleetItem:
+    workload: str
+    tags: list[str]
+    runs: int
+    # Of the latest successful run.
+    config: PlainConfig | None
+    runtime_s: float | None
+    utilization: float | None
+    cost: float | None
+    monthly_runs: float | None
+    monthly_cost: float | None
+    deadline_s: float | None
+    has_own_deadline: bool
+    # On today's cluster.
+    deadline_probability: float | None
+    drift: LastShift | None
+    drift_assessed: bool
+    recommendation: Recommended | None
+    resized: Resized | None
+    findings: list[Finding]
+    # Of the latest successful runs, oldest first, and how many of those came before the shift.
+    runtimes_s: list[float]
+    runs_before_shift: int
+    last_run_at: datetime | None
+    # Its runs are measurements on many clusters, so it has no monthly figures and no advice.
+    is_campaign: bool
+    model: ModelUsed | None
+    # It has changed since these figures were made.
+    updating: bool
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Over all workloads that pass the filters."""
+
+    workloads: int
+    monthly_cost: float
+    monthly_saving: float
+    monthly_saved: float
+    recommendations: int
+    slowdowns: int
+    # Recurring jobs whose cost is unknown in the fleet's unit.
+    unpriced: int
+    updating: int
+
+
+@dataclass(frozen=True)
+class Fleet:
+    items: list[FleetItem]
+    next: str | None
+    cost_unit: CostUnit
+    totals: Totals
+    # Of the whole fleet.
+    tags: list[str]
+
+
+def show_fleet(db: Database, question: FleetQuestion, paging: Paging, patience_s: float = PATIENCE_S) -> Fleet:
+    catch_up(db, patience_s)
+    with db.read() as session:
+        roster, due = read_roster(db, session)
+        # Jobs that recur decide the unit, if there are any.
+        unit = roster.tables.cost_unit(question.prices, np.where(roster.monthly_runs > 0, 1, 1e-9))
+        advice, found = _advise(roster, question, unit), _found(roster, question)
+        cost, saving, saved = (roster.monthly_runs * each for each in (advice.cost, advice.saving, advice.saved))
+        keys = {"saving": (saving, cost), "cost": (cost,), "drift": (roster.shift_factors, saving), "name": ()}
+        shown, cursor = _page(roster, found, keys[question.sort], paging)
+        totals = Totals(
+            workloads=len(found),
+            monthly_cost=float(np.nansum(cost[found])),
+            monthly_saving=float(np.nansum(saving[found])),
+            monthly_saved=float(np.nansum(saved[found])),
+            recommendations=int(np.count_nonzero(advice.choice[found])),
+            slowdowns=int(np.count_nonzero(roster.shift_factors[found] > 1)),
+            unpriced=int(np.count_nonzero((np.isnan(cost) & (roster.monthly_runs > 0))[found])),
+            updating=len(due),
+        )
+        items = list(_items(session, shown, question, unit, due))
+    return Fleet(items, cursor, unit, totals, roster.tags)
+
+
+def _advise(roster: Roster, question: FleetQuestion, unit: CostUnit) -> Advice:
+    return roster.tables.advise(roster.deadlines_s, question.slack, question.confidence, question.prices, unit)
+
+
+def _found(roster: Roster, question: FleetQuestion) -> Ints:
+    tag, part = question.tag, (question.name or "").lower()
+    if not (tag or part):
+        return np.arange(len(roster.entries))
+    return np.flatnonzero([part in each.name.lower() and (not tag or tag in each.tags) for each in roster.entries])
+
+
+def _page(roster: Roster, found: Ints, keys: tuple[Floats, ...], paging: Paging) -> tuple[list[Entry], str | None]:
+    """Falling by each of `keys`, with the unknown last, and then by name. A cursor is the last item's place."""
+    rising = [np.nan_to_num(-key, nan=np.finfo(np.float64).max) for key in keys]
+    order = found[np.lexsort([found, *(key[found] for key in reversed(rising))])].tolist()
+
+    def place(at: int) -> list[Any]:
+        return [*(float(key[at]) for key in rising), roster.entries[at].name]
+
+    start = bisect_right(order, _read_cursor(paging.cursor, len(keys)), key=place) if paging.cursor else 0
+    shown = order[start : start + paging.limit]
+    cursor = orjson.dumps(place(shown[-1])).hex() if start + paging.limit < len(order) else None
+    return [roster.entries[at] for at in shown], cursor
+
+
+def _read_cursor(cursor: str, keys: int) -> list[Any]:
+    try:
+        place = orjson.loads(bytes.fromhex(cursor))
+    except ValueError:
+        place = None
+    if not isinstance(place, list) or list(map(type, place)) != [*[float] * keys, str]:
+        raise Invalid(
+            f"cursor: {quote(cursor)} is not one that this list gave. Pass the last answer's 'next' unchanged."
+        )
+    return place
+
+
+def _items(
+    session: Session, shown: list[Entry], question: FleetQuestion, unit: CostUnit, due: set[int]
+) -> Iterator[FleetItem]:
+    """Each is worked out from one reading of its summary, which may be newer than the ranking's."""
+    query = ENTRIES.add_columns(Summary.details).where(Summary.workload_id.in_([each.workload_id for each in shown]))
+    stored = {row[0]: (Entry._make(row[:-1]), Details(**row[-1])) for row in session.connection().execute(query).all()}
+    summaries = [stored.get(each.workload_id) or (each, Details(runs=0)) for each in shown]
+    page = Roster.of(entry for entry, _ in summaries)
+    advice = _advise(page, question, unit)
+    for job, (entry, details) in enumerate(summaries):
+        deadline_s, cost, factor, since = (
+            advice.deadline_s[job],
+            advice.cost[job],
+            entry.shift_factor,
+            entry.shift_since,
+        )
+        yield FleetItem(
+            workload=entry.name,
+            tags=list(entry.tags),
+            runs=details.runs,
+            config=details.config,
+            runtime_s=_known(_runtime_s(page, job, TODAY)),
+            utilization=details.utilization,
+            cost=_known(cost),
+            monthly_runs=entry.monthly_runs,
+            monthly_cost=_known(cost * page.monthly_runs[job]),
+            deadline_s=_known(round(float(deadline_s), 3)),
+            has_own_deadline=entry.deadline_s is not None,
+            deadline_probability=_known(page.tables.chance(job, TODAY, deadline_s)),
+            drift=LastShift(factor, since, details.first_shifted_run) if factor and since else None,
+            drift_assessed=details.drift_assessed,
+            recommendation=_recommended(page, job, details, advice),
+            resized=_resized(page, job, details, advice),
+            findings=[Finding(**each) for each in details.findings],
+            runtimes_s=details.runtimes_s,
+            runs_before_shift=details.runs_before_shift,
+            last_run_at=datetime.fromisoformat(details.last_run_at) if details.last_run_at else None,
+            is_campaign=details.is_campaign,
+            model=details.model,
+            updating=entry.workload_id in due,
+        )
+
+
+def _recommended(page: Roster, job: int, details: Details, advice: Advice) -> Recommended | None:
+    if (column := int(advice.choice[job])) == TODAY:
+        return None
+    changes = {name: values[column - FIRST_CANDIDATE] for name, values in details.candidates.items()}
+    return Recommended(
+        config=(details.config or {}) | changes,
+        runtime_s=_runtime_s(page, job, column),
+        deadline_probability=page.tables.chance(job, column, advice.deadline_s[job]),
+        monthly_saving=_known(advice.saving[job] * page.monthly_runs[job]),
+        saving=_known(advice.saving[job] / advice.cost[job]) if advice.cost[job] else None,
+        settings={setting: changes[name] for name, setting in details.settings.items()},
+    )
+
+
+def _resized(page: Roster, job: int, details: Details, advice: Advice) -> Resized | None:
+    if (resize := details.resize) is None:
+        return None
+    runtimes_s = _runtime_s(page, job, BEFORE), _runtime_s(page, job, AFTER)
+    saved = _known(advice.saved[job] * page.monthly_runs[job])
+    return Resized(datetime.fromisoformat(resize["since"]), resize["runs"], resize["config"], *runtimes_s, saved)
+
+
+def _runtime_s(page: Roster, job: int, column: int) -> float:
+    """To the digits that are stored."""
+    return float(f"{page.tables.value(RUNTIME, job, column):.7g}")
+
+
+def _known(number: float) -> float | None:
+    return float(number) if math.isfinite(number) else None

@@ -1,0 +1,90 @@
+"""What ranking needs of every summary, held in a replica's memory and checked against the database at each use."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from runcast.common.arrays import Floats
+from runcast.planning import rightsizing
+from runcast.planning.rightsizing import Tables
+from runcast.services.fleet.summaries import IS_DUE
+from runcast.store.database import Database
+from runcast.store.fleet import Summary
+from runcast.store.tables import Workload
+
+# With more changes than this, reading all is as quick.
+_MOST_READ_BY_ID = 500
+
+
+class Entry(NamedTuple):
+    """The defaults are those of a workload that awaits its first summary."""
+
+    workload_id: int
+    name: str
+    mark: int = 0
+    tags: Sequence[str] = ()
+    deadline_s: float | None = None
+    monthly_runs: float | None = None
+    shift_factor: float | None = None
+    shift_since: datetime | None = None
+    clusters: bytes = rightsizing.pack(rightsizing.unknown())
+
+
+ENTRIES = sa.select(*(getattr(Summary, name) for name in Entry._fields))
+
+
+@dataclass(frozen=True)
+class Roster:
+    entries: list[Entry]
+    tables: Tables
+    deadlines_s: Floats
+    monthly_runs: Floats
+    shift_factors: Floats
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "Roster":
+        listed = list(entries)
+        numbers = np.array([(each.deadline_s, each.monthly_runs, each.shift_factor) for each in listed], np.float64)
+        return cls(listed, Tables.unpack([each.clusters for each in listed]), *numbers.reshape(-1, 3).T)
+
+    @cached_property
+    def tags(self) -> list[str]:
+        return sorted({tag for each in self.entries for tag in each.tags})
+
+
+_held: WeakKeyDictionary[Database, tuple[object, Roster]] = WeakKeyDictionary()
+_holding = threading.Lock()
+
+
+def read_roster(db: Database, session: Session) -> tuple[Roster, set[int]]:
+    """In order of name. Also gives the ids of the workloads that have changed since their summary."""
+    connection = session.connection()
+    due = {id_: name for id_, name in connection.execute(sa.select(Workload.id, Workload.name).where(IS_DUE))}  # noqa: C416
+    # Marks are random, so any change to a summary changes their sum.
+    state = (tuple(connection.execute(sa.select(sa.func.count(), sa.func.sum(Summary.mark))).one()), due)
+    with _holding:
+        held_state, roster = _held.get(db, (None, Roster.of([])))
+    if held_state != state:
+        entries = {id_: Entry(id_, name) for id_, name in due.items()} | _summarized(connection, roster)
+        roster = Roster.of(sorted(entries.values(), key=lambda each: each.name))
+        with _holding:
+            _held[db] = state, roster
+    return roster, set(due)
+
+
+def _summarized(connection: sa.Connection, known: Roster) -> dict[int, Entry]:
+    entries, query = dict[int, Entry](), ENTRIES
+    if known.entries:
+        marks = {id_: mark for id_, mark in connection.execute(sa.select(Summary.workload_id, Summary.mark))}  # noqa: C416
+        entries = {each.workload_id: each for each in known.entries if marks.get(each.workload_id) == each.mark}
+        if len(changed := marks.keys() - entries.keys()) <= _MOST_READ_BY_ID:
+            query = query.where(Summary.workload_id.in_(changed))
+    return entries | {row[0]: Entry._make(row) for row in connection.execute(query).all()}

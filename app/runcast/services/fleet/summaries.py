@@ -1,0 +1,223 @@
+"""Keeps each workload's summary current, so that the fleet is ranked without opening a model."""
+
+import logging
+import math
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from runcast.common.arrays import Floats
+from runcast.common.errors import Invalid, NotFound, TooLarge, Unavailable
+from runcast.modeling.dimensions import Config, plain_config
+from runcast.modeling.forecast import Forecast
+from runcast.modeling.points import Points
+from runcast.planning import rightsizing
+from runcast.planning.analysis import size_setting, unheld_s
+from runcast.planning.appraisal import Appraiser
+from runcast.planning.findings import break_down
+from runcast.planning.pricing import Tariff
+from runcast.planning.questions import Prices, Question
+from runcast.planning.recommending import recommendation_scope
+from runcast.planning.rightsizing import AFTER, BEFORE, MEMORY, RUNTIME, TODAY
+from runcast.planning.scope import RESOURCES, PlanningInputs, Scope
+from runcast.services.fleet import habits
+from runcast.services.fleet.habits import PastRun
+from runcast.services.machines import all_machines
+from runcast.services.monitoring.accuracy import recent
+from runcast.services.monitoring.drift import last_drift
+from runcast.services.planning.inputs import load_inputs
+from runcast.services.profiles import profile_in_use
+from runcast.services.serving.model_cache import Served, open_live
+from runcast.simulation.profile import Profile
+from runcast.store.database import Database
+from runcast.store.fleet import Summary
+from runcast.store.inserts import insert
+from runcast.store.tables import Workload
+
+IS_DUE = Workload.unsummarized.is_not(None)
+_MOST_SEARCHED = 20_000
+
+_catching_up = threading.Lock()
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Details:
+    runs: int
+    model: dict[str, int | str] | None = None
+    drift_assessed: bool = False
+    first_shifted_run: str | None = None
+    is_campaign: bool = False
+    config: dict[str, Any] | None = None
+    last_run_at: str | None = None
+    runtimes_s: list[float] = field(default_factory=list)
+    # How many of those came before the last shift.
+    runs_before_shift: int = 0
+    utilization: float | None = None
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    # The Spark setting for each dimension that has one.
+    settings: dict[str, str] = field(default_factory=dict)
+    # The dimensions that were searched, and their values in each candidate.
+    candidates: dict[str, list[Any]] = field(default_factory=dict)
+    resize: dict[str, Any] | None = None
+
+
+def summarize_changed(db: Database) -> None:
+    """A worker's chore. A workload whose runs are yet to be checked is about to change again."""
+    with db.read() as session:
+        due = session.scalars(sa.select(Workload.id).where(IS_DUE, ~Workload.checks_due).order_by(Workload.id)).all()
+    for workload_id in due:
+        _renew(db, workload_id)
+
+
+def catch_up(db: Database, patience_s: float) -> None:
+    """For a reader who is ahead of the workers. It starts at the other end of their list."""
+    give_up = time.monotonic() + patience_s
+    with db.read() as session:
+        due = session.scalars(sa.select(Workload.id).where(IS_DUE).order_by(Workload.id.desc())).all()
+    # One reader at a time, since they would all do the same.
+    if due and _catching_up.acquire(timeout=patience_s):
+        try:
+            for workload_id in takewhile(lambda _: time.monotonic() < give_up, due):
+                _renew(db, workload_id)
+        finally:
+            _catching_up.release()
+
+
+def _renew(db: Database, workload_id: int) -> None:
+    # The mark is read first, so a change during the work leaves another one, and the summary is made again.
+    with db.read() as session:
+        if (workload := session.get(Workload, workload_id)) is None or workload.unsummarized is None:
+            return
+        row = _summarize(db, session, workload)
+    with db.write() as session:
+        unchanged = (Workload.id == workload_id, Workload.unsummarized == row["mark"])
+        if session.scalar(sa.update(Workload).where(*unchanged).values(unsummarized=None).returning(Workload.id)):
+            session.execute(
+                insert(session, Summary).values(row).on_conflict_do_update(index_elements=["workload_id"], set_=row)
+            )
+
+
+def _summarize(db: Database, session: Session, workload: Workload) -> dict[str, Any]:
+    drift, table, monthly_runs = last_drift(workload), rightsizing.unknown(), None
+    details = Details(workload.run_count, None, recent(workload).drift_assessed, drift.first_run if drift else None)
+    try:
+        if runs := habits.latest_runs(session, workload):
+            details.runs_before_shift = sum(run.at < drift.since for run in runs) if drift else 0
+            table = _appraise(session, workload, runs, _profile(db, workload.name), details)
+            monthly_runs = None if details.is_campaign else habits.monthly_runs(session, workload, runs)
+    except (Unavailable, sa.exc.DBAPIError):
+        raise
+    except Exception:
+        # One workload must not take the fleet with it, nor be tried for ever.
+        logger.exception("summarizing failed", extra={"workload": workload.name})
+    return {
+        "workload_id": workload.id,
+        "mark": workload.unsummarized,
+        "name": workload.name,
+        "tags": workload.tags,
+        "deadline_s": workload.deadline_s,
+        "monthly_runs": monthly_runs,
+        "shift_factor": drift and drift.factor,
+        "shift_since": drift and drift.since,
+        "clusters": rightsizing.pack(table),
+        "details": vars(details),
+    }
+
+
+def _appraise(
+    session: Session, workload: Workload, runs: list[PastRun], profile: Profile | None, details: Details
+) -> Floats:
+    """Returns the table of clusters, and fills in `details`."""
+    dimensions, today = workload.dimensions, runs[-1].config
+    is_dynamic = bool(profile and profile.executors and profile.executors.dynamic)
+    details.config, details.last_run_at = plain_config(today), runs[-1].at.isoformat()
+    details.runtimes_s = [float(f"{run.runtime_s:.4g}") for run in runs]
+    details.is_campaign = not is_dynamic and habits.is_campaign(dimensions, runs)
+    if profile:
+        parts = break_down(profile, runs[-1].runtime_s)
+        details.utilization, details.findings = parts.utilization, [vars(each) for each in parts.findings]
+
+    machines = all_machines(session) if dimensions.named("machine") else {}
+    job = _Job(load_inputs(session, workload, dimensions, machines), unheld_s(profile) if profile else 0)
+    table = rightsizing.unknown()
+    table[:, TODAY] = job.measured(habits.stays(dimensions, runs)[-1], today)
+    if not details.is_campaign and (resize := habits.last_resize(dimensions, runs)):
+        table[:, BEFORE] = job.measured(resize.before, resize.before[-1].config)
+        table[:, AFTER] = job.measured(resize.after, today)
+        previous = plain_config(habits.resources_of(dimensions, resize.before[-1].config))
+        details.resize = {"since": resize.after[0].at.isoformat(), "runs": resize.runs_since, "config": previous}
+
+    if served := open_live(session, workload):
+        details.model = served.label
+        # A model from before a change of dimensions, or that never saw today's label, is about to be replaced.
+        with suppress(Invalid, TooLarge):
+            predicted, candidates, details.candidates = job.predicted(served, today, not details.is_campaign)
+            table[:, :1] = predicted if predicted[RUNTIME, 0] > 0 else table[:, :1]
+            table = np.hstack([table, candidates])
+    named = {name: size_setting(profile, name) for name in details.candidates} if profile else {}
+    details.settings = {name: setting for name, setting in named.items() if setting}
+    return table
+
+
+def _profile(db: Database, name: str) -> Profile | None:
+    with suppress(NotFound):
+        return Profile.model_validate(profile_in_use(db, name)["profile"])
+    return None
+
+
+@dataclass(frozen=True)
+class _Job:
+    inputs: PlanningInputs
+    unheld_s: float
+
+    def measured(self, runs: list[PastRun], config: Config) -> Floats:
+        scope, point = self._at(config)
+        return self._tabulate(scope, point, np.array([habits.typical_s(runs)]))[:, 0]
+
+    def predicted(self, served: Served, today: Config, searches: bool) -> tuple[Floats, Floats, dict[str, list[Any]]]:
+        """The tables of today's cluster and of the candidates, with the latter's values."""
+        roles = self.inputs.dimensions.roles
+        if served.predictor.domain.dimensions.roles != roles:
+            raise Invalid("The live model has other dimensions.")
+        predictor = served.allowing_for(name for name, role in roles.items() if role not in RESOURCES)
+        scope, point = self._at(today)
+        forecast = Appraiser(predictor, scope, Question()).forecast(point)
+        now = self._tabulate(scope, point, forecast.runtime_s, forecast)
+        inputs = replace(self.inputs, footprint=predictor.footprint)
+        # A profile speaks for other numbers of executors. Without one, only clusters like those measured are known.
+        searched = (
+            [over] if (over := inputs.replayed_dimension) else list(habits.resources_of(inputs.dimensions, today))
+        )
+        # The objective is not cost, for which a machine type without a price would be refused.
+        question = Question(space={name: today[name] for name in roles if name not in searched}, objective="runtime")
+        scope = recommendation_scope(replace(inputs, prices_per_hour={}), question)
+        if not searches or scope.space.count > _MOST_SEARCHED:
+            return now, rightsizing.unknown(0), {}
+        appraiser, points = Appraiser(predictor, scope, question), scope.space.points(np.arange(scope.space.count))
+        forecast = appraiser.forecast(points)
+        table = self._tabulate(scope, points, forecast.runtime_s, forecast)
+        risky = np.any([scope.record.only_failed(points), *appraiser.memory_risks(points).values()], axis=0)
+        usable = np.flatnonzero(~risky & (forecast.runtime_s > 0))
+        kept = usable[rightsizing.worth_keeping(table[:, usable], now)]
+        configs = [plain_config(each) for each in scope.space.configs(points[kept])]
+        return now, table[:, kept], {name: [each[name] for each in configs] for name in searched}
+
+    def _at(self, config: Config) -> tuple[Scope, Points]:
+        scope = Scope.of(self.inputs, Question(space=dict(config)), {})
+        return scope, scope.space.points(np.array([0]))
+
+    def _tabulate(self, scope: Scope, points: Points, runtime_s: Floats, forecast: Forecast | None = None) -> Floats:
+        tariff = Tariff(scope.space.domain, self.inputs.prices_per_hour, Prices())
+        listed = tariff.hourly(points) if tariff.unit == "price" else np.full(len(points), math.nan)
+        table = rightsizing.tabulate(points, runtime_s, self.unheld_s, listed, forecast)
+        if not {"memory", "machine"} & {*self.inputs.dimensions.roles.values()}:
+            table[MEMORY] = math.nan
+        return table

@@ -1,0 +1,30 @@
+"""The table of summaries from which the fleet is ranked."""
+
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Mapped, mapped_column
+
+from runcast.store.tables import Base, Json
+
+
+class Summary(Base):
+    """Derived from a workload, its runs and its live model. It holds for any slack, confidence and unit prices."""
+
+    __tablename__ = "fleet_summaries"
+    __table_args__ = (sa.Index("fleet_summaries_by_mark", "mark", "workload_id"),)
+
+    workload_id: Mapped[int] = mapped_column(sa.ForeignKey("workloads.id", ondelete="CASCADE"), primary_key=True)
+    # The `Workload.unsummarized` that it was made for.
+    mark: Mapped[int] = mapped_column(sa.BigInteger)
+    name: Mapped[str]
+    tags: Mapped[list[str]] = mapped_column(Json)
+    deadline_s: Mapped[float | None]
+    monthly_runs: Mapped[float | None]
+    shift_factor: Mapped[float | None]
+    shift_since: Mapped[datetime | None]
+    # The bytes of a `planning.rightsizing` table.
+    clusters: Mapped[bytes]
+    # What is shown and takes no part in ranking.
+    details: Mapped[dict[str, Any]]
