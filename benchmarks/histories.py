@@ -45,7 +45,7 @@ def cpu_s(work):
     return min(once() for _ in range(3))
 
 
-def main(folder):
+def measure(folder):
     path = folder / "sacct.txt"
     path.write_text("\n".join(accounting(JOBS)) + "\n")
     ours = cpu_s(lambda: read_jobs(path, ImportOptions(), Remarks()))
@@ -64,6 +64,10 @@ def main(folder):
     print(f"runcast sbatch: {ours:.2f} s, {ours / peer:.1f} times importing httpx")
 
 
-if __name__ == "__main__":
+def main():
     with TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        measure(Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -48,12 +48,16 @@ def slurm(tmp_path_factory):
 def sbatch(request, slurm):
     """Submits in either way that tightens time and memory, and returns the pending job and what was said."""
 
-    def submit(*arguments, site="hpc", env=None, **more):
+    def submit(*arguments, site="hpc", level="0.99", env=None, **more):
         if source:
-            source.write_text(re.sub(r'site = "\w+"', f'site = "{site}"', source.read_text()))
+            text = re.sub(r'site = "\w+"', f'site = "{site}"', source.read_text())
+            source.write_text(re.sub(r"level = [\d.]+", f"level = {level}", text))
         command = (*RUNCAST, "sbatch") if request.param == "command" else ("sbatch",)
         done = slurm.run(
-            *command, *arguments, env={"RUNCAST_TIGHTEN": "time,memory", "RUNCAST_SITE": site} | (env or {}), **more
+            *command,
+            *arguments,
+            env={"RUNCAST_TIGHTEN": "time,memory", "RUNCAST_SITE": site, "RUNCAST_LEVEL": level} | (env or {}),
+            **more,
         )
         return slurm.job(done) | {"said": done.stderr, "printed": done.stdout}
 
@@ -88,7 +92,7 @@ def test_time_and_memory_are_tightened_as_the_site_estimates(slurm, sbatch):
 
 
 def test_other_spellings(sbatch):
-    assert sbatch("-Jquick", "-t90:00", "--wrap", "true", site="brief")["time"] == "5:00"
+    assert sbatch("-Jquick", "-t90:00", "--wrap", "true", site="brief", level="0.8")["time"] == "5:00"
     unlimited = sbatch("-J", "align", "--wrap=true", env={"SBATCH_TIMELIMIT": "0"})
     assert (minutes(unlimited) < 600, unlimited["comment"]) == (True, "runcast:time=UNLIMITED")
     piped = sbatch("-c4", input=SCRIPT.replace("--mem=16G", "--mem-per-cpu=4G"))
