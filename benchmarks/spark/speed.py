@@ -23,7 +23,7 @@ from tests.support.service import expect
 
 # Stages, and tasks in each.
 SHAPES = ((5, 200), (50, 200), (2000, 10), (20, 5000), (100, 10_000))
-_ROUNDS = 3
+_ROUNDS = 15
 
 
 def _write_log(path: Path, stages: int, tasks: int) -> None:
@@ -64,7 +64,7 @@ def prediction_row() -> tuple[str, ...]:
         expect(service.client.post(f"{path}/imports", content=log.read_bytes()), 201)
         service.train(path)
         headers = {"Authorization": service.client.headers["Authorization"]}
-        url = f"{service.url}{path}/predict?cores=4&memory_gb=4&input=200000&executors="
-        rounds = [(load(url, service.process.pid, headers), load(*empty, {})) for _ in range(_ROUNDS)]
+        url = f"{service.url}{path}/predict?cores=4&memory_gb=4&input=1000000&executors="
+        rounds = [(load(url, service.process.pid, headers, seconds=1), load(*empty, {}, seconds=1)) for _ in range(_ROUNDS)]
     ours_s, empty_s = (median(each.cpu_s for each in side) for side in zip(*rounds, strict=True))
     return f"{ours_s * 1e6:.0f} µs", f"{empty_s * 1e6:.0f} µs", f"{ours_s / empty_s:.2f}"
