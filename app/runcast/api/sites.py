@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runcast.api.access import Admin, Reader, Writer
-from runcast.api.bodies import HEAVY_BODY_BYTES, bulk_body, uploaded_file
+from runcast.api.bodies import HEAVY_BODY_BYTES, MAX_BODY_BYTES, bulk_body, uploaded_file
 from runcast.api.context import Paged
 from runcast.api.imports import is_heavy
 from runcast.api.openapi import FILE_BODY, json_body
@@ -140,7 +140,8 @@ async def estimate_one(context: Reader, site: str, request: Request) -> Response
 async def estimate_many(context: Reader, site: str, request: Request) -> Response:
     """Answers in the order asked."""
     body = await bulk_body(request)
-    return JsonResponse(await context.run(_answer_many, await context.site(site), body))
+    jobs, level = await context.run(_read_questions, body, heavy=len(body) > MAX_BODY_BYTES)
+    return JsonResponse(await context.run(_answer_many, await context.site(site), jobs, level))
 
 
 class EstimateShortcut:
@@ -204,6 +205,10 @@ def _level(*options: tuple[str, str]) -> float:
     return read_options(EstimateOptions, dict(options)).level
 
 
-def _answer_many(site: RememberedSite, body: bytes) -> bytes:
+def _read_questions(body: bytes) -> tuple[list[SiteJob], float]:
     asked = parse_json(_QUESTIONS, body)
-    return to_bytes({"estimates": site.estimate(list(map(as_site_job, asked.jobs)), asked.level)})
+    return list(map(as_site_job, asked.jobs)), asked.level
+
+
+def _answer_many(site: RememberedSite, jobs: list[SiteJob], level: float) -> bytes:
+    return to_bytes({"estimates": site.estimate(jobs, level)})
