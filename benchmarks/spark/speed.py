@@ -65,6 +65,8 @@ def prediction_row() -> tuple[str, ...]:
         service.train(path)
         headers = {"Authorization": service.client.headers["Authorization"]}
         url = f"{service.url}{path}/predict?cores=4&memory_gb=4&input=1000000&executors="
-        rounds = [(load(url, service.process.pid, headers, seconds=1), load(*empty, {}, seconds=1)) for _ in range(_ROUNDS)]
+        rounds = [
+            (load(url, service.process.pid, headers, seconds=1), load(*empty, {}, seconds=1)) for _ in range(_ROUNDS)
+        ]
     ours_s, empty_s = (median(each.cpu_s for each in side) for side in zip(*rounds, strict=True))
     return f"{ours_s * 1e6:.0f} µs", f"{empty_s * 1e6:.0f} µs", f"{ours_s / empty_s:.2f}"
