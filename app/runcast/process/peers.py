@@ -1,13 +1,14 @@
 """Whether the other end of a loopback connection is a program of this process's own user, and no proxy."""
 
+import math
 import os
 import socket
 import struct
 import sys
+import threading
 import time
 from contextlib import suppress
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import cache
 from typing import NamedTuple
 
 import psutil
@@ -16,14 +17,13 @@ Address = tuple[str, int]
 
 # Those that add no forwarding header unless told to. Run by our own user, they still speak for others.
 _PROXIES = ("nginx", "openresty", "haproxy", "envoy")
+_MOST_NEW_PIDS = 32
 
 # See sock_diag(7).
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, _TCP_LISTEN = 4, 20, 1, 10
 _QUESTION = struct.Struct("=IHH8x BB2xI 2s2s16s16s4xq")
 _ANSWER = struct.Struct("=4xH10x xB2x48x12xII")
-
-# Whether each process is a proxy, by its id and its inode in /proc, since ids come round again.
-_is_proxy: dict[tuple[str, int], bool] = {}
+_asking_kernel = threading.Lock()
 
 
 class _Socket(NamedTuple):
@@ -34,6 +34,8 @@ class _Socket(NamedTuple):
 
 @cache
 def kernel_names_owners() -> bool:
+    if sys.platform != "linux":
+        return False
     with suppress(OSError), socket.create_server(("127.0.0.1", 0)) as listener:
         return _look_up(listener.getsockname(), ("0.0.0.0", 0)) is not None
     return False
@@ -46,7 +48,7 @@ def is_own_by_kernel(client: Address, server: Address) -> bool:
         return False
     if found.uid != os.geteuid():
         return False
-    if proxies := _proxies(_last_pid(), int(time.monotonic())):
+    if proxies := _proxies.pids():
         # Asked again, since a proxy that has just closed it no longer holds it.
         return not any(_holds(pid, found.inode) for pid in proxies) and _look_up(client, server) == found
     return True
@@ -69,41 +71,68 @@ def _plain(address: Address) -> Address:
 
 
 def _look_up(local: Address, remote: Address) -> _Socket | None:
-    if sys.platform != "linux":
-        return None
     hosts, ports = (_plain(local)[0], _plain(remote)[0]), (local[1], remote[1])
     family = socket.AF_INET6 if ":" in hosts[0] else socket.AF_INET
     header = (_QUESTION.size, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST)
     ends = (*(port.to_bytes(2) for port in ports), *(socket.inet_pton(family, host) for host in hosts))
     any_state, any_cookie = 0xFFFFFFFF, -1
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
-        kernel.send(_QUESTION.pack(*header, family, socket.IPPROTO_TCP, any_state, *ends, any_cookie))
-        kind, *found = _ANSWER.unpack_from(kernel.recv(4096).ljust(_ANSWER.size))
+    with _asking_kernel:
+        _kernel().send(_QUESTION.pack(*header, family, socket.IPPROTO_TCP, any_state, *ends, any_cookie))
+        kind, *found = _ANSWER.unpack_from(_kernel().recv(4096).ljust(_ANSWER.size))
     return _Socket(*found) if kind == _SOCK_DIAG_BY_FAMILY else None
 
 
-def _last_pid() -> object:
+@cache
+def _kernel() -> socket.socket:
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
+
+
+class _Proxies:
+    """The running ones. Going through /proc costs more than a prediction, so mostly only new ids are looked at."""
+
+    def __init__(self) -> None:
+        self._pids: list[int] = []
+        self._last_pid, self._scanned_at = 0, -math.inf
+        # By id and inode in /proc, since ids come round again.
+        self._verdicts: dict[tuple[int, int], bool] = {}
+
+    def pids(self) -> list[int]:
+        before, self._last_pid = self._last_pid, _last_pid()
+        if before and 0 <= self._last_pid - before <= _MOST_NEW_PIDS and time.monotonic() - self._scanned_at < 1:
+            self._pids += filter(_is_proxy, range(before + 1, self._last_pid + 1))
+        else:
+            self._scan()
+        return self._pids
+
+    def _scan(self) -> None:
+        with os.scandir("/proc") as entries:
+            running = [(int(entry.name), entry.inode()) for entry in entries if entry.name.isdigit()]
+        known = self._verdicts
+        self._verdicts = {each: known[each] if each in known else _is_proxy(each[0]) for each in running}
+        self._pids = [pid for (pid, _), is_proxy in self._verdicts.items() if is_proxy]
+        self._scanned_at = time.monotonic()
+
+
+_proxies = _Proxies()
+
+
+def _last_pid() -> int:
+    return int(_first_bytes("/proc/sys/kernel/ns_last_pid") or 0)
+
+
+def _is_proxy(pid: int) -> bool:
+    return os.fsdecode(_first_bytes(f"/proc/{pid}/comm")).startswith(_PROXIES)
+
+
+def _first_bytes(path: str) -> bytes:
     try:
-        with open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read(16)
     except OSError:
-        return object()
+        return b""
 
 
-@lru_cache(maxsize=1)
-def _proxies(_last_pid: object, _second: int) -> list[str]:
-    """The ids of those that are running. The answer holds until a process starts, for a second at most."""
-    with os.scandir("/proc") as entries:
-        running = {(entry.name, entry.inode()) for entry in entries if entry.name.isdigit()}
-    for process in _is_proxy.keys() - running:
-        del _is_proxy[process]
-    for process in running - _is_proxy.keys():
-        with suppress(OSError):
-            _is_proxy[process] = os.fsdecode(Path(f"/proc/{process[0]}/comm").read_bytes()).startswith(_PROXIES)
-    return [pid for (pid, _), is_proxy in _is_proxy.items() if is_proxy]
-
-
-def _holds(pid: str, inode: int) -> bool:
+def _holds(pid: int, inode: int) -> bool:
     with suppress(OSError):
         for descriptor in os.listdir(f"/proc/{pid}/fd"):
             with suppress(OSError):

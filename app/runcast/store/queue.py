@@ -12,6 +12,7 @@ from dbos._migration import ensure_dbos_schema, run_dbos_migrations
 from sqlalchemy.orm import Session
 
 from runcast.common.errors import Unavailable
+from runcast.modeling.kinds import AUTO
 from runcast.store.database import Database
 from runcast.store.tables import UNFINISHED, Training
 
@@ -120,10 +121,12 @@ def _put_users_first(db: Database) -> None:
     Called as each job starts and ends, since a job waits only while all places are taken.
     """
     jobs = sa.table("workflow_status", *map(sa.column, _JOB_COLUMNS), schema=None if db.is_sqlite else _SCHEMA)
+    # An automatic training of one kind has a request waiting for that kind.
+    can_wait = Training.automatic & (Training.kind == AUTO)
     trainings = sa.select(Training.workload_id).join(jobs, jobs.c.workflow_uuid == Training.id)
     busy = trainings.where(Training.status.in_(UNFINISHED), jobs.c.status == "PENDING").correlate(None)
-    asked = trainings.where(Training.status.in_(UNFINISHED), ~Training.automatic, jobs.c.status == "ENQUEUED")
-    automatic = sa.select(Training.id).where(Training.status.in_(UNFINISHED), Training.automatic)
+    asked = trainings.where(Training.status.in_(UNFINISHED), ~can_wait, jobs.c.status == "ENQUEUED")
+    automatic = sa.select(Training.id).where(Training.status.in_(UNFINISHED), can_wait)
     with suppress(Unavailable):
         with db.read() as session:
             must_hold = session.scalar(asked.where(Training.workload_id.not_in(busy)).limit(1)) is not None
