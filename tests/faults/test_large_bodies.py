@@ -50,6 +50,8 @@ def test_twenty_wait_on_disk_while_small_requests_pass(trained):
         ("PUT", "/v1/workloads/described/profile", {"config": {"slots": 8}, "profile": PROFILE}),
         ("POST", "/v1/simulate", {"profile": PROFILE, "slots": [8]}),
         ("POST", "/v1/sites/hpc/jobs", [job]),
+        ("POST", "/v1/sites/hpc/estimate", {"jobs": [{"user": "ada"}]}),
+        ("POST", f"{path}/imports", scaling_runs()),
     ]
 
     def send(method, address, document):
@@ -66,7 +68,7 @@ def test_twenty_wait_on_disk_while_small_requests_pass(trained):
         for child in children():
             child.suspend()
             stopped.callback(child.resume)
-        large = [pool.submit(send, *route) for route in routes * 4]
+        large = [pool.submit(send, *route) for route in (routes * 3)[:20]]
         eventually(lambda: sum(file.stat().st_size > 55 * MB for file in spool.iterdir()) == 20, timeout_s=120)
         for count in (1, 10_000):
             batch = expect(client.post(f"{path}/predict", json={"configs": [{"vms": 5}] * count}))
@@ -79,16 +81,6 @@ def test_twenty_wait_on_disk_while_small_requests_pass(trained):
     print(f"Peak: {peak_mb(service):.0f} MB.")
     assert peak_mb(service) < 500
     eventually(lambda: not list(spool.iterdir()))
-
-
-def test_twenty_that_only_the_service_itself_can_answer_take_turns(trained):
-    service, client = trained[0], trained[0].client
-    questions = {"jobs": [{"user": "ada", "requested_s": 600}]}
-    with ThreadPoolExecutor(20) as pool:
-        answers = list(pool.map(lambda _: client.post("/v1/sites/hpc/estimate", content=padded(questions)), range(20)))
-    assert [len(expect(each)["estimates"]) for each in answers] == [1] * 20
-    print(f"Peak: {peak_mb(service):.0f} MB.")
-    assert peak_mb(service) < 500
 
 
 def test_large_answers_that_nobody_reads_yet_wait_on_disk(trained):

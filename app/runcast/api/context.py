@@ -34,24 +34,21 @@ class Context:
         # Heavy requests wait here, not in the threads that light ones need.
         self._heavy_turns = CapacityLimiter(settings.heavy_requests)
         self._large_turns = CapacityLimiter(settings.heavy_requests)
-        self._loading_turn = CapacityLimiter(1)
         # Requests that wait for the database may take every one of the usual threads.
         self._turns_without_database = CapacityLimiter(_THREADS_WITHOUT_DATABASE)
 
     async def run(self, function: Callable[..., T], *arguments: Any, heavy: bool = False) -> T:
         """In a thread or, if `heavy`, in a child process, where it cannot hold up predictions.
 
-        The function gets a `SpooledBody` as bytes.
+        A large body or file is always heavy, and the function gets a `SpooledBody` as bytes.
         """
-        if heavy:
-            turns = self._large_turns if any(map(_is_large, arguments)) else self._heavy_turns
+        if (is_large := any(map(_is_large, arguments))) or heavy:
+            turns = self._large_turns if is_large else self._heavy_turns
             try:
                 return await to_thread.run_sync(self._sandbox.call, function, *arguments, limiter=turns)
             except DatabaseFull:
                 self.db.note_full()
                 raise
-        if any(isinstance(each, SpooledBody) for each in arguments):
-            return await to_thread.run_sync(_call_with_bytes, function, arguments, limiter=self._loading_turn)
         if any(isinstance(each, Database) for each in arguments):
             return await to_thread.run_sync(function, *arguments)
         return await to_thread.run_sync(function, *arguments, limiter=self._turns_without_database)
@@ -77,10 +74,6 @@ def _is_large(argument: object) -> bool:
     return isinstance(argument, SpooledBody) or (
         isinstance(argument, Path) and argument.stat().st_size > MAX_BODY_BYTES
     )
-
-
-def _call_with_bytes(function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-    return function(*(each.path.read_bytes() if isinstance(each, SpooledBody) else each for each in arguments))
 
 
 def warm_up() -> None:
