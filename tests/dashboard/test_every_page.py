@@ -16,7 +16,7 @@ LABELS = ["<b>bold</b>", '<a href="/x">link</a>', "</script><img src=x>", "%{y} 
 def pages(service, path):
     """The paths of all of a workload's pages."""
     versions = [each["version"] for each in answer(service.client.get(f"{path}/models"))["items"]]
-    tails = ["", "/plan", "/models", "/runs", "/settings", *(f"/models/{version}" for version in versions)]
+    tails = ["", "/plan", "/history", "/models", "/runs", "/settings", *(f"/models/{version}" for version in versions)]
     compare = ["/compare?version=1&version=2"] if len(versions) > 1 else []
     return [path.removeprefix("/v1") + tail for tail in tails + compare]
 
@@ -66,10 +66,10 @@ def test_an_odd_workload_has_all_its_pages(local_service, shape):
     dimensions, runs = ODD_WORKLOADS[shape]
     path = local_service.declare(dimensions, runs)
     before = pages(local_service, path)
-    assert [local_service.client.get(page).status_code for page in before] == [200] * 5
+    assert [local_service.client.get(page).status_code for page in before] == [200] * 6
     local_service.train(path)
     curves = [f"{before[0]}?_over={name}&_log={log}" for name in dimensions for log in ("true", "false")]
-    for page in pages(local_service, path) + curves:
+    for page in [*pages(local_service, path), *curves, f"/?_name={path.rpartition('/')[2]}"]:
         assert local_service.client.get(page).status_code == 200, page
 
 

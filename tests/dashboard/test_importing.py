@@ -43,9 +43,9 @@ def test_from_an_empty_service_to_a_curve(visit, fresh_service):
     expect(visitor.chart("Runtime against vms")).to_be_visible()
     visitor.follow("Workloads")
     live = answer(fresh_service.client.get("/v1/workloads/wordcount"))["live"]
-    error = answer(fresh_service.client.get(f"/v1/workloads/wordcount/models/{live['version']}"))["scores"]["error"]
     row = visitor.page.get_by_role("row", name="wordcount")
-    expect(row.get_by_role("cell")).to_contain_text(["400", f"v{live['version']} · {live['kind']}", f"{error:.1%}"])
+    expect(row).to_contain_text(f"400 runs Model v{live['version']} · {live['kind']}", use_inner_text=True)
+    expect(row).to_contain_text("Measured on many clusters")
 
 
 def test_a_refused_file_is_read_again_with_the_option_that_the_refusal_names(visitor, local_service, api):

@@ -124,7 +124,8 @@ def test_drift_shows_in_the_list_and_beside_the_runs(visitor, local_service, api
 
     visitor.open("/?limit=10000")
     with visitor.navigating():
-        visitor.page.get_by_role("row", name=path.rpartition("/")[2]).get_by_text("Drifting").click()
+        visitor.page.get_by_role("row", name=path.rpartition("/")[2]).get_by_text("as long since").click()
+    visitor.follow("Drifting")
     expect(visitor.tile("Recent error")).to_have_text(f"{api(f'{path}/accuracy')['error']:.1%}")
     expect(visitor.page.locator(".notice.bad:visible")).to_contain_text(
         re.compile(r"took (2|1\.9)[.\d]* times as long")

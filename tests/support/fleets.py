@@ -1,21 +1,22 @@
 """Made-up fleets of nightly Spark jobs whose truth is known, as event logs.
 
-The truth comes from the plain list scheduler here, which shares nothing with Runcast's replay.
+The truth comes from the plain list scheduler of the demo's jobs, which shares nothing with Runcast's replay.
 """
 
-import heapq
-import math
 import random
-import uuid
+import time
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cache
 from statistics import median
 
-import orjson
+import sqlalchemy as sa
+
+from runcast.cli.demo.nightly import CORES, NightlyJob, Stage
+from runcast.services.monitoring.activity import in_training
+from runcast.store.tables import Workload
 
 KINDS = ("busy", "few_tasks", "driver", "skewed")
-CORES = 4
 FIRST_NIGHT = datetime(2026, 1, 5, 2, tzinfo=UTC)
 _NAMES = (
     "{job}",
@@ -28,62 +29,10 @@ _NAMES = (
 _DRAWS = 200
 
 
-@dataclass(frozen=True)
-class Stage:
-    tasks: int
-    task_s: float
-    # The driver's time before it.
-    delay_s: float
-    # One task takes this many times as long as the others.
-    skew: float = 1
-
-
-@dataclass(frozen=True)
-class Job:
-    name: str
-    kind: str
-    style: str
-    executors: int
-    stages: tuple[Stage, ...]
-    # The input's growth in a night, its scatter, and that of the cluster's speed, in logarithms.
-    growth: float
-    input_noise: float
-    noise: float
-    slower_from: int | None = None
-    slowdown: float = 1.3
-
-    def run(self, night, executors, chance):
-        """The input's relative size, each stage's tasks as (start, seconds), and the runtime."""
-        size = math.exp(self.growth * night + chance.gauss(0, self.input_noise))
-        pace = math.exp(chance.gauss(0, self.noise))
-        pace *= self.slowdown if self.slower_from is not None and night >= self.slower_from else 1
-        now_s, stages = 0.0, []
-        for number, stage in enumerate(self.stages):
-            # More input makes more splits, and larger partitions after a shuffle.
-            count = stage.tasks if number or self.kind == "few_tasks" else max(round(stage.tasks * size), 1)
-            typical_s = stage.task_s * pace * size * stage.tasks / count
-            durations = [typical_s * chance.lognormvariate(0, 0.12) for _ in range(count)]
-            durations[stage.tasks // 7 % count] = typical_s * stage.skew
-            free_at, tasks = [now_s + stage.delay_s * pace] * (executors * CORES), []
-            for seconds in durations:
-                tasks.append((heapq.heapreplace(free_at, free_at[0] + seconds), seconds))
-            stages.append(tasks)
-            now_s = max(free_at)
-        return size, stages, now_s + 2
-
-    def log(self, night, executors=None):
-        chance, executors = random.Random(f"{self.name} {night}"), executors or self.executors
-        size, stages, runtime_s = self.run(night, executors, chance)
-        at = FIRST_NIGHT + timedelta(days=night, seconds=chance.randrange(600))
-        name = self.style.format(job=self.name, at=at, uuid=uuid.UUID(int=chance.getrandbits(128), version=4))
-        commit = "b2" if self.slower_from is not None and night >= self.slower_from else "a1"
-        events = _events(name, f"app-{chance.getrandbits(48)}", at, executors, size, stages, runtime_s, commit)
-        return b"".join(orjson.dumps({"Event": f"SparkListener{kind}", **fields}) + b"\n" for kind, fields in events)
-
-
-def make_fleet(jobs, nights, seed=0, slowed=0.2):
+def make_fleet(jobs, nights, seed=0, slowed=0.2, scatter=0.06):
+    """A job's input varies from night to night by up to `scatter`."""
     chance = random.Random(seed)
-    fleet = [_job(f"{KINDS[at % 4]}_q{at}", KINDS[at % 4], chance) for at in range(jobs)]
+    fleet = [_job(f"{KINDS[at % 4]}_q{at}", KINDS[at % 4], scatter, chance) for at in range(jobs)]
     for at in chance.sample(range(jobs), round(slowed * jobs)):
         fleet[at] = replace(fleet[at], slower_from=chance.randint(nights // 3, nights - max(nights // 5, 8)))
     return fleet
@@ -93,14 +42,14 @@ def write_logs(folder, fleet, nights):
     folder.mkdir(exist_ok=True)
     for number, job in enumerate(fleet):
         for night in range(nights):
-            (folder / f"application_{1767570000 + night}_{number:04}").write_bytes(job.log(night))
+            (folder / f"application_{1767570000 + night}_{number:04}").write_bytes(job.log(FIRST_NIGHT, night))
     return folder
 
 
 @cache
 def true_runtimes_s(job, night, executors):
     chance = random.Random(night)
-    return [job.run(night, executors, chance)[2] for _ in range(_DRAWS)]
+    return [job.run(night, executors, chance).runtime_s for _ in range(_DRAWS)]
 
 
 def true_cost(job, night, executors):
@@ -124,7 +73,7 @@ def best_executors(job, night, slack=1.25, confidence=0.9):
     return fewest
 
 
-def _job(name, kind, chance):
+def _job(name, kind, scatter, chance):
     executors = chance.choice((4, 6, 8, 12, 16, 20))
     slots, between = executors * CORES, chance.uniform
 
@@ -138,36 +87,16 @@ def _job(name, kind, chance):
         "skewed": lambda: (stage((1, 3), (20, 50), (10, 30)), stage((1, 3), (15, 40), skew=between(10, 30))),
     }[kind]()
     growth = chance.choice((0, 0, between(0.002, 0.01)))
-    return Job(name, kind, chance.choice(_NAMES), executors, stages, growth, between(0, 0.06), between(0.02, 0.06))
-
-
-def _events(name, app_id, at, executors, size, stages, runtime_s, commit):
-    def ms(seconds):
-        return round((at.timestamp() + seconds) * 1000)
-
-    settings = {"spark.master": "yarn", "spark.executor.memory": "8g", "spark.app.commit": commit}
-    yield "LogStart", {"Spark Version": "3.5.1"}
-    yield "EnvironmentUpdate", {"Spark Properties": settings}
-    yield "ApplicationStart", {"App Name": name, "App ID": app_id, "Timestamp": ms(0), "User": "etl"}
-    for number in range(executors):
-        about = {"Host": f"host-{number}", "Total Cores": CORES}
-        yield "ExecutorAdded", {"Timestamp": ms(1), "Executor ID": str(number), "Executor Info": about}
-    for stage, tasks in enumerate(stages):
-        start_ms, end_ms = ms(tasks[0][0]), ms(max(map(sum, tasks)))
-        where = {"Stage ID": stage, "Stage Attempt ID": 0}
-        metrics = {"Input Metrics": {"Bytes Read": 0 if stage else round(size * 5e10 / len(tasks))}}
-        yield "JobStart", {"Job ID": stage, "Submission Time": start_ms, "Stage IDs": [stage]}
-        for index, (start_s, seconds) in enumerate(tasks):
-            info = {"Index": index, "Attempt": 0, "Executor ID": str(index % executors)}
-            info |= {"Launch Time": ms(start_s), "Finish Time": ms(start_s + seconds)}
-            yield (
-                "TaskEnd",
-                where | {"Task End Reason": {"Reason": "Success"}, "Task Info": info, "Task Metrics": metrics},
-            )
-        times = {"Submission Time": start_ms, "Completion Time": end_ms}
-        yield "StageCompleted", {"Stage Info": where | {"Number of Tasks": len(tasks), "Parent IDs": []} | times}
-        yield "JobEnd", {"Job ID": stage, "Completion Time": end_ms, "Job Result": {"Result": "JobSucceeded"}}
-    yield "ApplicationEnd", {"Timestamp": ms(runtime_s)}
+    return NightlyJob(
+        name,
+        executors,
+        stages,
+        chance.choice(_NAMES),
+        kind != "few_tasks",
+        growth,
+        between(0, scatter),
+        between(0.02, 0.06),
+    )
 
 
 @dataclass(frozen=True)
@@ -218,3 +147,14 @@ def score(fleet, nights, items):
         slowdowns_found=sum(shifted[job]["factor"] > 1 for job in slowed & shifted.keys()),
         false_alarms=len(shifted.keys() - slowed),
     )
+
+
+def settle(service):
+    """Waits for the checks and trainings that are due."""
+
+    def is_settled():
+        with service.db.read() as session:
+            return not session.scalar(sa.select(sa.exists().where(Workload.checks_due))) and not in_training(service.db)
+
+    while not is_settled():
+        time.sleep(0.1)

@@ -6,6 +6,7 @@ from runcast.dashboard import assets
 from runcast.dashboard.pages import (
     analysis,
     curve,
+    history,
     imports,
     machines,
     models,
@@ -31,6 +32,7 @@ def add_dashboard(app: FastAPI) -> None:
         curve,
         plan,
         analysis,
+        history,
         models,
         version,
         runs,

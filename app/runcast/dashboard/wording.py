@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from runcast.notation import phrases, remedies
 from runcast.notation.durations import format_duration, format_interval, parse_duration
+from runcast.notation.fleet_rows import monthly
 from runcast.notation.remedies import NamedOption, NamedRoute
 from runcast.notation.terms import OPTIONS, Option
 from runcast.planning import notes
@@ -105,7 +106,7 @@ def _in_page_words(part: str | NamedOption | NamedRoute) -> Markup:
 FILTERS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (share, statistic, p_value, amount, duration, interval, moment, is_on, prose)},
     **{each.__name__: each for each in (phrases.value, phrases.percent, phrases.level, phrases.count)},
-    **{each.__name__: each for each in (exact_duration, import_options)},
+    **{each.__name__: each for each in (exact_duration, import_options, monthly)},
     "configuration": phrases.configuration,
     "label": lambda name: OPTIONS[name].label,
     "risk_notes": notes.on_risky,

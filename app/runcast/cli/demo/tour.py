@@ -6,10 +6,12 @@ import sysconfig
 from pathlib import Path
 
 from runcast.cli import output
+from runcast.cli.commands.fleet import fleet
 from runcast.cli.commands.models import wait_for
 from runcast.cli.commands.plans import recommend
 from runcast.cli.commands.predict import predict
 from runcast.cli.commands.profiles import simulate
+from runcast.cli.demo import made_up
 from runcast.cli.demo.examples import EXAMPLES, Example
 from runcast.client import Client
 from runcast.client.feature import workload_path
@@ -19,10 +21,15 @@ from runcast.notation.durations import parse_duration
 
 
 def give_tour(client: Client) -> None:
+    made_up.load_fleet(client)
+    made_up.load_site(client)
     for example in EXAMPLES:
         _prepare(client, example)
     for example in EXAMPLES:
         _ask(client.http.url, example)
+    made_up.await_fleet(client)
+    _prompt(f"fleet --tag {made_up.TAG}")
+    fleet(tag=made_up.TAG, url=client.http.url)
 
 
 def suggest_next_steps(url: str) -> None:
@@ -31,7 +38,7 @@ def suggest_next_steps(url: str) -> None:
     output.say("Try it from another terminal:")
     if url != DEFAULT_URL:
         output.say(f"  export RUNCAST_URL={url}")
-    output.say(f"  {_command()} workloads")
+    output.say(f"  {_command()} fleet")
     output.say(f"  curl '{url}{workload_path(example.name, 'predict')}?{example.predict.replace(' ', '&')}'")
     output.say(f"The API is described at {url}/docs")
 

@@ -109,9 +109,11 @@ def _summarize(db: Database, session: Session, workload: Workload) -> dict[str, 
     drift, table, monthly_runs = last_drift(workload), rightsizing.unknown(), None
     details = Details(workload.run_count, None, recent(workload).drift_assessed, drift.first_run if drift else None)
     try:
+        served = open_live(session, workload)
+        details.model = served.label if served else None
         if runs := habits.latest_runs(session, workload):
             details.runs_before_shift = sum(run.at < drift.since for run in runs) if drift else 0
-            table = _appraise(session, workload, runs, _profile(db, workload.name), details)
+            table = _appraise(session, workload, runs, served, _profile(db, workload.name), details)
             monthly_runs = None if details.is_campaign else habits.monthly_runs(session, workload, runs)
     except (Unavailable, sa.exc.DBAPIError):
         raise
@@ -133,7 +135,12 @@ def _summarize(db: Database, session: Session, workload: Workload) -> dict[str, 
 
 
 def _appraise(
-    session: Session, workload: Workload, runs: list[PastRun], profile: Profile | None, details: Details
+    session: Session,
+    workload: Workload,
+    runs: list[PastRun],
+    served: Served | None,
+    profile: Profile | None,
+    details: Details,
 ) -> Floats:
     """Returns the table of clusters, and fills in `details`."""
     dimensions, today = workload.dimensions, runs[-1].config
@@ -155,8 +162,7 @@ def _appraise(
         previous = plain_config(habits.resources_of(dimensions, resize.before[-1].config))
         details.resize = {"since": resize.after[0].at.isoformat(), "runs": resize.runs_since, "config": previous}
 
-    if served := open_live(session, workload):
-        details.model = served.label
+    if served:
         # A model from before a change of dimensions, or that never saw today's label, is about to be replaced.
         with suppress(Invalid, TooLarge):
             predicted, candidates, details.candidates = job.predicted(served, today, not details.is_campaign)

@@ -1,0 +1,109 @@
+"""Made-up nightly Spark jobs, run by a plain list scheduler and written as event logs."""
+
+import heapq
+import json
+import math
+import random
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+CORES = 4
+COMMIT_SETTING = "spark.app.commit"
+_INPUT_BYTES = 5e10
+
+
+@dataclass(frozen=True)
+class Stage:
+    tasks: int
+    task_s: float
+    # The driver's time before it.
+    delay_s: float
+    # One task takes this many times as long as the others.
+    skew: float = 1
+
+
+class Night(NamedTuple):
+    # Of the input, relative to the first night's.
+    size: float
+    # Each task's start and duration.
+    stages: list[list[tuple[float, float]]]
+    runtime_s: float
+
+
+@dataclass(frozen=True)
+class NightlyJob:
+    name: str
+    executors: int
+    stages: tuple[Stage, ...]
+    # How its application is named, from `job`, `at` and `uuid`.
+    style: str = "{job}_{at:%Y-%m-%d}"
+    # More input makes more tasks in the first stage, and not longer ones.
+    splits_input: bool = True
+    # The input's growth in a night, its scatter, and that of the cluster's speed, in logarithms.
+    growth: float = 0
+    input_noise: float = 0.02
+    noise: float = 0.03
+    slower_from: int | None = None
+    slowdown: float = 1.3
+    # None slows everything, the driver too.
+    slower_stage: int | None = None
+
+    def run(self, night: int, executors: int, chance: random.Random) -> Night:
+        size = math.exp(self.growth * night + chance.gauss(0, self.input_noise))
+        speed, now_s, stages = math.exp(chance.gauss(0, self.noise)), 0.0, []
+        for number, stage in enumerate(self.stages):
+            pace = speed * (self.slowdown if self._is_slower(night) and self.slower_stage in (None, number) else 1)
+            count = max(round(stage.tasks * size), 1) if self.splits_input and not number else stage.tasks
+            typical_s = stage.task_s * pace * size * stage.tasks / count
+            durations_s = [typical_s * chance.lognormvariate(0, 0.12) for _ in range(count)]
+            durations_s[stage.tasks // 7 % count] = typical_s * stage.skew
+            free_at = [now_s + stage.delay_s * pace] * (executors * CORES)
+            stages.append([(heapq.heapreplace(free_at, free_at[0] + each), each) for each in durations_s])
+            now_s = max(free_at)
+        return Night(size, stages, now_s + 2)
+
+    def log(self, first_night: datetime, night: int, executors: int | None = None) -> bytes:
+        chance, executors = random.Random(f"{self.name} {night}"), executors or self.executors
+        run, at = self.run(night, executors, chance), first_night + timedelta(night, chance.randrange(600))
+        name = self.style.format(job=self.name, at=at, uuid=uuid.UUID(int=chance.getrandbits(128), version=4))
+        start = {"App Name": name, "App ID": f"app-{chance.getrandbits(48)}"}
+        events = _events(start, at, executors, run, "9c41e07" if self._is_slower(night) else "3fa82b1")
+        lines = (
+            json.dumps({"Event": f"SparkListener{kind}", **fields}, separators=(",", ":")) for kind, fields in events
+        )
+        return "\n".join([*lines, ""]).encode()
+
+    def _is_slower(self, night: int) -> bool:
+        return self.slower_from is not None and night >= self.slower_from
+
+
+def _events(
+    start: dict[str, str], at: datetime, executors: int, run: Night, commit: str
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    def ms(seconds: float) -> int:
+        return round((at.timestamp() + seconds) * 1000)
+
+    settings = {"spark.master": "yarn", "spark.executor.memory": "8g", COMMIT_SETTING: commit}
+    yield "LogStart", {"Spark Version": "3.5.1"}
+    yield "EnvironmentUpdate", {"Spark Properties": settings}
+    yield "ApplicationStart", {**start, "Timestamp": ms(0), "User": "etl"}
+    for number in range(executors):
+        host = {"Host": f"host-{number}", "Total Cores": CORES}
+        yield "ExecutorAdded", {"Timestamp": ms(1), "Executor ID": str(number), "Executor Info": host}
+    for stage, tasks in enumerate(run.stages):
+        start_ms, end_ms = ms(tasks[0][0]), ms(max(map(sum, tasks)))
+        where = {"Stage ID": stage, "Stage Attempt ID": 0}
+        metrics = {"Input Metrics": {"Bytes Read": 0 if stage else round(run.size * _INPUT_BYTES / len(tasks))}}
+        outcome = {"Task End Reason": {"Reason": "Success"}, "Task Metrics": metrics}
+        yield "JobStart", {"Job ID": stage, "Submission Time": start_ms, "Stage IDs": [stage]}
+        for index, (start_s, seconds) in enumerate(tasks):
+            task = {"Index": index, "Attempt": 0, "Executor ID": str(index % executors)}
+            task |= {"Launch Time": ms(start_s), "Finish Time": ms(start_s + seconds)}
+            yield "TaskEnd", {**where, **outcome, "Task Info": task}
+        times = {"Submission Time": start_ms, "Completion Time": end_ms}
+        yield "StageCompleted", {"Stage Info": {**where, "Number of Tasks": len(tasks), "Parent IDs": [], **times}}
+        yield "JobEnd", {"Job ID": stage, "Completion Time": end_ms, "Job Result": {"Result": "JobSucceeded"}}
+    yield "ApplicationEnd", {"Timestamp": ms(run.runtime_s)}

@@ -1,0 +1,24 @@
+# Prometheus alert rules for the jobs that Runcast follows. List this file under `rule_files`.
+# Every replica reports the same values, hence `max by`.
+groups:
+  - name: runcast
+    rules:
+      - alert: RuncastJobSlower
+        # A shift is news for two weeks from its first run.
+        expr: |
+          max by (workload) (runcast_shift_factor) > 1
+          and time() - max by (workload) (runcast_shift_timestamp_seconds) < 14 * 86400
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.workload }} takes {{ printf "%.2f" $value }} times as long as before'
+          description: 'See /workloads/{{ $labels.workload }}/history for the stages that grew.'
+
+      - alert: RuncastDeadlineAtRisk
+        expr: max by (workload) (runcast_deadline_probability) < 0.9
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.workload }} has a chance of {{ $value | humanizePercentage }} to meet its deadline'
+          description: 'Run `runcast fleet --name {{ $labels.workload }}` for a cluster that is in time.'

@@ -1,0 +1,29 @@
+# For `promtool test rules`.
+rule_files: [../../deploy/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'runcast_shift_factor{workload="etl", instance="a"}', values: 1.5x30 }
+      - { series: 'runcast_shift_factor{workload="etl", instance="b"}', values: 1.5x30 }
+      - { series: 'runcast_shift_timestamp_seconds{workload="etl"}', values: 0x30 }
+      - { series: 'runcast_shift_factor{workload="quicker"}', values: 0.5x30 }
+      - { series: 'runcast_shift_timestamp_seconds{workload="quicker"}', values: 0x30 }
+      - { series: 'runcast_shift_factor{workload="long_ago"}', values: 2x30 }
+      - { series: 'runcast_shift_timestamp_seconds{workload="long_ago"}', values: -2000000x30 }
+      - { series: 'runcast_deadline_probability{workload="late"}', values: 0.4x30 }
+      - { series: 'runcast_deadline_probability{workload="etl"}', values: 0.95x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: RuncastJobSlower
+        exp_alerts:
+          - exp_labels: { workload: etl, severity: warning }
+            exp_annotations:
+              summary: etl takes 1.50 times as long as before
+              description: See /workloads/etl/history for the stages that grew.
+      - eval_time: 20m
+        alertname: RuncastDeadlineAtRisk
+        exp_alerts:
+          - exp_labels: { workload: late, severity: warning }
+            exp_annotations:
+              summary: late has a chance of 40% to meet its deadline
+              description: Run `runcast fleet --name late` for a cluster that is in time.
