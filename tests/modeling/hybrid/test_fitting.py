@@ -24,7 +24,7 @@ def described(runs=(), profile=None, roles=ROLES, config=PROFILED):
 
 
 def test_without_a_profile_it_says_how_to_supply_one():
-    with pytest.raises(CannotTrain, match=r"PUT /v1/workloads/\{name\}/profile"):
+    with pytest.raises(CannotTrain, match=r"PUT /v1/workloads/NAME/profile"):
         Version(dataset_of(ROLES, measure(grid(vms=[1, 2, 4], input=[6]), simulated_s)), "hybrid")
 
 
