@@ -34,6 +34,8 @@ class LoggedJob:
     file: str = ""
     # Other ids under which it may have been stored.
     former_ids: Sequence[str] = ()
+    # Other values with which it may have been stored, by a reader that counted otherwise. None is for no value.
+    former_facts: Mapping[str, Value | None] = field(default_factory=dict)
     # False if the log has no end event, so that it may yet go on.
     ended: bool = True
     failure: FailureKind | None = None
