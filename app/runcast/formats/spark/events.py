@@ -17,9 +17,11 @@ _MAX_ODD_LINES = 1000
 _EVENT = re.compile(rb'[\s\xef\xbb\xbf]{0,8}\{\s?"Event": ?"([^"]{1,200})"')
 # In place of an event's name, for what cannot be read.
 CUT, DAMAGED = b"cut short", b"damaged"
-_TASK_END, _JOB_START = b"SparkListenerTaskEnd", b"SparkListenerJobStart"
+_TASK_END = b"SparkListenerTaskEnd"
 _TASK_START_LINE, _TASK_END_LINE = b'{"Event":"SparkListenerTaskStart"', b'{"Event":"SparkListenerTaskEnd"'
 _INPUT_BYTES = re.compile(rb'"Input Metrics":\{[^{}]*?"Bytes Read":(\d+)')
+_QUERY_ID = re.compile(rb'"spark\.sql\.execution\.id":"\d+"')
+_WHOLE = (b"}\n", b"}\r\n")
 
 
 def is_event(start: bytes) -> bool:
@@ -49,7 +51,7 @@ def read_events(stream: io.BufferedReader, wanted: Container[bytes]) -> Iterator
             elif len(line) == MAX_EVENT_BYTES:
                 _skip_long_event(stream, line, is_wanted=start[1] in wanted)
             elif (name := start[1]) in wanted:
-                event = _parse_job_start(line) if name == _JOB_START else _parse(line)
+                event = (name in _ABRIDGED and _parse(_ABRIDGED[name](line))) or _parse(line)
                 yield (name, event) if event else _unreadable(line)
     except CutShort:
         yield CUT, {}
@@ -73,17 +75,37 @@ def _parse(line: bytes) -> Any:
         return None
 
 
-def _parse_job_start(line: bytes) -> Any:
-    """Most of this event describes stages, which the log does again as they end."""
-    first, last = line.find(b'"Stage Infos":['), line.rfind(b'"Stage IDs":[')
-    return (0 < first < last and _parse(line[:first] + line[last:])) or _parse(line)
+def _abridge_job_start(line: bytes) -> bytes:
+    """Most of this event describes stages, which the log does again as they end, and repeats the settings."""
+    stages, ids = line.find(b'"Stage Infos":['), line.rfind(b'"Stage IDs":[')
+    if not 0 < stages < ids:
+        return line
+    cut = line.find(b',"Properties":{', ids)
+    query = _QUERY_ID.match(line, line.find(b'"spark.sql.execution.id"', cut))
+    if query and line.endswith(_WHOLE):
+        return b'%b%b,"Properties":{%b}}' % (line[:stages], line[ids:cut], query[0])
+    return line[:stages] + line[ids:]
+
+
+def _abridge_environment(line: bytes) -> bytes:
+    """Most of this event is the class path and Hadoop's settings."""
+    cut = line.rfind(b',"Classpath Entries":{')
+    if not line.endswith(_WHOLE) or (system := line.rfind(b'"System Properties":{', 0, max(cut, 0))) < 0:
+        return line
+    if (spark := line.find(b'"Spark Properties":{', 0, system)) < 0:
+        return line
+    hadoop = line.find(b'"Hadoop Properties":{', spark, system)
+    return b"{%b%b}" % (line[spark : hadoop if hadoop > 0 else system], line[system:cut])
+
+
+_ABRIDGED = {b"SparkListenerJobStart": _abridge_job_start, b"SparkListenerEnvironmentUpdate": _abridge_environment}
 
 
 def _parse_task_end(line: bytes) -> Any:
     """Nine tenths of this event are accumulators and metrics, of which one number is needed for every task."""
     cut = line.find(b',"Accumulables":[')
     try:
-        event = orjson.loads(line[:cut] + b"}}") if cut > 0 and line.endswith((b"}\n", b"}\r\n")) else None
+        event = orjson.loads(line[:cut] + b"}}") if cut > 0 and line.endswith(_WHOLE) else None
     except orjson.JSONDecodeError:
         event = None
     if not event or "Finish Time" not in event.get("Task Info", ()):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from runcast.common.arrays import Floats
 from runcast.formats.files import File
 from runcast.formats.jobs import Fact, LogFormat, LoggedJob, from_epoch_ms
 from runcast.formats.reading import NoRuns, Remarks
@@ -21,6 +22,7 @@ _CUT_SHORT = "The Spark log is cut short: the application is still running, or t
 _ESTIMATED = "Databricks logs no end, so the runtime is estimated: it lasts to the end of the last job."
 # A job that starts up for a minute is common. One that also waits for most of its time is a session.
 _IDLE_SHARE, _IDLE_S = 0.5, 60
+_MANY_TASKS = 200
 
 
 def _read(file: File, _: Remarks) -> Iterator[LoggedJob]:
@@ -77,25 +79,32 @@ def _why_unusable(application: Application) -> str | None:
 
 def _measure_failed(application: Application, job: LoggedJob, start_ms: float, end_ms: float) -> None:
     """Its input is what it read before it failed."""
-    spans_ms = [busy_spans(*tasks.times_ms()) for tasks in application.tasks.values() if tasks]
-    if not spans_ms:
+    if not (busy_ms := _busy_ms(application)):
         # From when the cluster was up.
         came_ms = sorted(min(each.added_ms, end_ms) for each in application.executors.values())
-        spans_ms = [(np.array([came_ms[len(came_ms) // 2] if came_ms else start_ms]), np.array([end_ms]))]
-    job.facts |= describe_cluster(application, *np.hstack(spans_ms)).facts
+        busy_ms = np.array([came_ms[len(came_ms) // 2] if came_ms else start_ms]), np.array([end_ms])
+    job.facts |= describe_cluster(application, *busy_ms).facts
     if application.input_bytes > 0:
         job.facts["input"] = float(application.input_bytes)
 
 
+def _busy_ms(application: Application) -> tuple[Floats, Floats] | None:
+    """The stretches in which tasks ran. Large stages are reduced to theirs first, to save memory."""
+    times_ms = [tasks.times_ms() for tasks in application.tasks.values() if tasks]
+    spans_ms = [busy_spans(*each) if each.shape[1] > _MANY_TASKS else each for each in times_ms]
+    return busy_spans(*np.concatenate(spans_ms, axis=1)) if spans_ms else None
+
+
 def measure(application: Application, job: LoggedJob) -> None:
     """Gives the job its dimensions and its profile."""
-    spans_ms = {key: busy_spans(*tasks.times_ms()) for key, tasks in application.tasks.items() if tasks}
-    if not spans_ms:
+    if not (busy_ms := _busy_ms(application)):
         job.warnings = ["The log has no task, so the run has no profile."]
         return
-    starts_ms, ends_ms = busy_spans(*map(np.concatenate, zip(*spans_ms.values(), strict=True)))
+    starts_ms, ends_ms = busy_ms
     cluster = describe_cluster(application, starts_ms, ends_ms)
     job.facts |= cluster.facts
+    with_cache_reads = sum(tasks.bytes_read for tasks in application.tasks.values())
+    job.former_facts = cluster.former_facts | {"input": float(with_cache_reads) or None}
     if why := why_incomplete(application):
         job.warnings = [f"{why}, so the run has no profile and no input size."]
         return
@@ -103,7 +112,7 @@ def measure(application: Application, job: LoggedJob) -> None:
         job.facts["input"] = float(application.input_bytes)
     idle_s = round(max(job.runtime_s - float((ends_ms - starts_ms).sum()) / 1000, 0), 3)
     slots = cluster.slots or max(peak(*np.hstack([tasks.times_ms() for tasks in application.tasks.values()])), 1)
-    job.profile = build_profile(application, slots, idle_s, Observer(application, cluster, spans_ms, starts_ms))
+    job.profile = build_profile(application, slots, idle_s, Observer(application, cluster, starts_ms))
     if job.profile is None:
         job.warnings = ["It has more stages or tasks than a profile may, so the run has none."]
     elif idle_s > max(_IDLE_SHARE * job.runtime_s, _IDLE_S):

@@ -1,7 +1,6 @@
 """What a Spark log adds to a profile's task durations: the driver's gaps, the executors and their memory."""
 
 import re
-from collections.abc import Mapping
 from statistics import median
 
 import numpy as np
@@ -18,16 +17,9 @@ _MOST_COALESCED_PER_SLOT = 1.5
 
 
 class Observer:
-    def __init__(
-        self,
-        application: Application,
-        cluster: Cluster,
-        spans_ms: Mapping[StageKey, tuple[Floats, Floats]],
-        ends_of_idling_ms: Floats,
-    ) -> None:
-        """`spans_ms` are the stretches in which each stage's tasks ran."""
+    def __init__(self, application: Application, cluster: Cluster, ends_of_idling_ms: Floats) -> None:
         self._application, self._usage = application, application.usage
-        self._spans_ms = {key: (float(starts[0]), float(ends[-1])) for key, (starts, ends) in spans_ms.items()}
+        self._spans_ms = {key: tasks.span_ms() for key, tasks in application.tasks.items() if tasks}
         self._ends_of_idling_ms = set(ends_of_idling_ms.tolist())
         self._start_ms = min((application.start or {}).get("Timestamp", np.inf), ends_of_idling_ms[0])
         ended_ms = application.end["Timestamp"] if application.end else application.last_job_ended_ms
@@ -81,7 +73,7 @@ class Observer:
         lives = np.array(
             [(known[n].added_ms, known[n].removed_ms) if n in known else (0, np.inf) for n in names], float
         )
-        added, removed = lives.clip(self._start_ms, self._end_ms).T
+        added, removed = np.minimum(np.maximum(lives, self._start_ms), self._end_ms).T
         settings = self._application.settings
         is_dynamic = settings.get("spark.dynamicAllocation.enabled", "").lower() == "true" or not count.is_integer()
         most = min(max(int(peak(added, removed) if is_dynamic else count), 1), MAX_EXECUTORS)
@@ -89,7 +81,7 @@ class Observer:
         sizes = [storage[name] for name in names if name in storage]
         return Executors(
             slots_each=max(cores_each // float(settings.get("spark.task.cpus", 1)), 1),
-            starts_s=[self._since_start_s(each) for each in np.sort(added)[:most].tolist()],
+            starts_s=[self._since_start_s(each) for each in sorted(added.tolist())[:most]],
             dynamic=is_dynamic,
             local=names == ["driver"],
             held_s=round(float(np.maximum(removed - added, 0).sum())) / 1000,

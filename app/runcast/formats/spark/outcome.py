@@ -51,6 +51,7 @@ class Endings:
     _queries: dict[str, _Query] = field(default_factory=dict)
     _count: int = 0
     _lost_executor_for_memory: bool = False
+    _last_reason: str = ""
 
     def job_started(self, event: Event) -> None:
         query = (event.get("Properties") or {}).get("spark.sql.execution.id")
@@ -74,7 +75,9 @@ class Endings:
         self._queries[str(event["executionId"])] = _Query(self._count, succeeded, _failure(error) if error else None)
 
     def executor_removed(self, event: Event) -> None:
-        self._lost_executor_for_memory |= names_lack_of_memory(str(event.get("Removed Reason")))
+        if (reason := str(event.get("Removed Reason"))) != self._last_reason:
+            self._lost_executor_for_memory |= names_lack_of_memory(reason)
+            self._last_reason = reason
 
     def outcome(self, exit_code: int | None) -> Outcome:
         done = {number: job for number, job in self._jobs.items() if job.succeeded}

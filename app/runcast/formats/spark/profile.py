@@ -1,8 +1,7 @@
 """An application's stages as a job profile."""
 
+from itertools import accumulate
 from typing import Any
-
-import numpy as np
 
 from runcast.formats.spark.application import Application, StageKey
 from runcast.formats.spark.observations import Observer
@@ -26,12 +25,11 @@ def why_incomplete(application: Application) -> str | None:
 
 def build_profile(application: Application, slots: float, overhead_s: float, observer: Observer) -> Profile | None:
     """None if it would be past the simulator's limits."""
-    counts = np.sort([len(application.tasks[key]) for key in application.stages])
-    if counts.sum() > MAX_TASKS or np.count_nonzero(counts) > MAX_STAGES:
+    counts = sorted(filter(None, (len(application.tasks[key]) for key in application.stages)))
+    if not 0 < sum(counts) <= MAX_TASKS or len(counts) > MAX_STAGES:
         return None
-    least_summarised = counts[counts.cumsum() > MAX_DURATIONS].min(initial=MAX_TASKS + 1)
-    if not counts.any():
-        return None
+    totals = zip(counts, accumulate(counts), strict=True)
+    least_summarised = next((count for count, total in totals if total > MAX_DURATIONS), MAX_TASKS + 1)
     stages, links = [], 0
     # A stage without a successful task is left out, and passes on what it came after.
     standing_for: dict[StageKey, set[StageKey]] = {}
@@ -55,7 +53,8 @@ def build_profile(application: Application, slots: float, overhead_s: float, obs
 
 
 def _durations(tasks: Tasks, summarised: bool) -> dict[str, Any]:
-    starts_ms, ends_ms = tasks.times_ms()
+    times_ms = tasks.times_ms()
+    starts_ms, ends_ms = times_ms[0], times_ms[1]
     if not summarised:
         return {"durations_s": in_launch_order_s(starts_ms, ends_ms)}
     durations_ms = ends_ms - starts_ms

@@ -10,30 +10,32 @@ from runcast.common.arrays import Floats
 class Tasks:
     """Packed, so that a million take 17 MB."""
 
-    __slots__ = ("_has_succeeded", "_times_ms", "bytes_read")
+    __slots__ = ("_has_succeeded", "_times_ms", "bytes_read", "indexes")
 
     def __init__(self) -> None:
         self._has_succeeded, self._times_ms, self.bytes_read = bytearray(), array("d"), 0
+        # How many tasks it has room for.
+        self.indexes = 0
 
     def __len__(self) -> int:
         return len(self._times_ms) // 2
 
-    @property
-    def indexes(self) -> int:
-        """How many tasks it has room for."""
-        return len(self._has_succeeded)
-
     def add(self, index: int, launch_ms: float, finish_ms: float, bytes_read: int) -> bool:
         """Whether it counts: of a task's speculative twins and its reruns, only the first to succeed does."""
         has_succeeded = self._has_succeeded
-        if index >= len(has_succeeded):
-            has_succeeded += bytes(index + 1 - len(has_succeeded))
+        if index >= self.indexes:
+            has_succeeded += bytes(index + 1 - self.indexes)
+            self.indexes = index + 1
         elif has_succeeded[index]:
             return False
         has_succeeded[index] = True
         self._times_ms.fromlist([launch_ms, finish_ms if finish_ms > launch_ms else launch_ms])
         self.bytes_read += bytes_read
         return True
+
+    def span_ms(self) -> tuple[float, float]:
+        """The first launch and the last finish."""
+        return min(self._times_ms[::2]), max(self._times_ms[1::2])
 
     def times_ms(self) -> Floats:
         """(2, tasks): launches and finishes."""
