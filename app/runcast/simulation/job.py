@@ -54,6 +54,22 @@ class SimulatedJob:
     def is_random(self) -> bool:
         return any(each.use != "replay" for each in self.durations)
 
+    def most_at_once(self, task_counts: Ints) -> Ints:
+        """From (rows, stages), a bound on the tasks that are ready together. A chain of stages runs one at a time."""
+        following: dict[int, int] = {}
+        firsts = set(range(self.stages))
+        for stage, children in enumerate(self.children):
+            if (child := next(filter(firsts.__contains__, children.tolist()), None)) is not None:
+                following[stage] = child
+                firsts.remove(child)
+        most = np.zeros(len(task_counts), dtype=np.intp)
+        for first in firsts:
+            chain = [first]
+            while chain[-1] in following:
+                chain.append(following[chain[-1]])
+            most += task_counts.take(chain, axis=1).max(axis=1)
+        return most
+
     def draw(self, replications: int, jobs: int, random: np.random.Generator) -> Floats:
         """(replications, jobs, tasks) durations in seconds."""
         drawn = np.empty((replications, jobs, self.tasks))

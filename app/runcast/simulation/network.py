@@ -64,6 +64,7 @@ class Network:
         usable = (slots if conditions else np.minimum(slots, users * job.tasks)).repeat(replications)
         ready_at = self._conditions.slots_ready_s if self._conditions else 0.0
         self._free_at = np.where(np.arange(usable.max()) < usable[:, None], ready_at, _NEVER)
+        self._is_uneven = job.task_counts.max() > 2 * job.task_counts.min() + self._free_at.shape[1]
         self._child_counts = np.array([len(children) for children in job.children])
         self._finished = np.zeros(rows, dtype=np.intp)
         self._response_s = np.empty((rows, self._jobs - users + 1))
@@ -96,17 +97,21 @@ class Network:
         rows = self.running
         heads = self._queued_at.reshape(len(self._free_at), -1).argmin(axis=1)[rows]
         # Rows with a far larger stage wait for the others to reach theirs: a step costs as much as its largest.
-        counts = self._job.task_counts[heads % self._job.stages]
-        alike = counts <= 2 * counts.min() + self._free_at.shape[1]
-        users, stages = np.divmod(heads[alike], self._job.stages)
-        return rows[alike], rows[alike] * self._users + users, stages
+        if self._is_uneven:
+            counts = self._job.task_counts[heads % self._job.stages]
+            alike = counts <= 2 * counts.min() + self._free_at.shape[1]
+            rows, heads = rows[alike], heads[alike]
+        if self._users == 1:
+            return rows, rows, heads
+        users, stages = np.divmod(heads, self._job.stages)
+        return rows, rows * self._users + users, stages
 
     def _tasks_of(self, rows: Ints, jobs: Ints, stages: Ints) -> Floats:
         profiled, conditions = self._job.task_counts[stages], self._conditions
         counts = conditions.task_counts[rows, stages] if conditions else profiled
         firsts = (self._replication[rows] * self._jobs + jobs) * self._durations_s.shape[2]
         offsets = np.arange(counts.max())
-        picked = offsets % profiled[:, None] if (counts > profiled).any() else offsets
+        picked = offsets % profiled[:, None] if np.count_nonzero(counts > profiled) else offsets
         durations_s: Floats = self._durations_s.take(
             (firsts + self._job.first_tasks[stages])[:, None] + picked, mode="clip"
         )
@@ -121,7 +126,7 @@ class Network:
         self._release_children(seats, stages, ends_at)
         self._ends_at[seats] = np.maximum(self._ends_at[seats], ends_at)
         self._stages_left[seats] = left = self._stages_left[seats] - 1
-        if not left.all():
+        if np.count_nonzero(left) < len(left):
             self._finish(seats[left == 0])
 
     def _release_children(self, seats: Ints, stages: Ints, ends_at: Floats) -> None:

@@ -124,6 +124,9 @@ def _parents_by_name(stages: list[Stage]) -> dict[str, list[str]]:
 
 
 def _check_no_cycle(parents: dict[str, list[str]]) -> None:
+    places = {name: place for place, name in enumerate(parents)}
+    if all(places[parent] < place for place, after in enumerate(parents.values()) for parent in after):
+        return
     try:
         TopologicalSorter(parents).prepare()
     except CycleError as error:

@@ -64,9 +64,13 @@ class Replay:
     def runtimes_s(self, slots: Ints, as_logged: Mask) -> Floats:
         """Where `as_logged`, every task takes what it took."""
         thinks_s, runtimes_s = np.zeros((len(self._durations_s), 1)), np.empty(len(slots))
-        for group in filter(np.any, (slots <= _WIDE, slots > _WIDE)):
-            conditions = self._conditions(slots[group], as_logged[group])
-            ends_s = Network(self._job, slots[group], 1, self._durations_s, thinks_s, conditions).run()
+        conditions = self._conditions(slots, as_logged)
+        # Only the slots that are ready first can matter.
+        usable = np.minimum(slots, self._job.most_at_once(conditions.task_counts))
+        for group in filter(np.any, (usable <= _WIDE, usable > _WIDE)):
+            its_own = Conditions._make(each[group] for each in conditions)
+            its_own = its_own._replace(slots_ready_s=its_own.slots_ready_s[:, : usable[group].max()])
+            ends_s = Network(self._job, usable[group], 1, self._durations_s, thinks_s, its_own).run()
             runtimes_s[group] = ends_s.reshape(-1, len(thinks_s)).mean(axis=1) + self._rest_s
         return runtimes_s
 

@@ -3,11 +3,11 @@
 Every array has a row per replication. Rows never affect each other.
 """
 
-from heapq import heapreplace
+from heapq import heapify, heapreplace
 
 import numpy as np
 
-from runcast.common.arrays import Floats
+from runcast.common.arrays import Floats, Ints
 
 # Pads the rows that have fewer tasks than others.
 NO_TASK = -np.inf
@@ -32,20 +32,36 @@ def serve(free_at: Floats, durations_s: Floats) -> Floats:
 def serve_by_row(free_at: Floats, durations_s: Floats) -> Floats:
     """As `serve`, a task at a time. Quicker where rows are few, or differ widely in their numbers of slots."""
     free_at.sort()
+    # One wave is often all that there is, or a good part.
+    wave = min(free_at.shape[1], durations_s.shape[1])
+    ends = np.full(durations_s.shape, NO_TASK)
+    ends[:, :wave] = durations_s[:, :wave]
+    served = _deal(free_at[:, :wave], ends[:, :wave]).tolist()
     counts = (durations_s != NO_TASK).sum(axis=1).tolist()
-    starts = np.zeros(durations_s.shape)
-    for row, count in enumerate(counts):
-        heap = free_at[row, :count].tolist()
-        starts[row, :count] = [heapreplace(heap, heap[0] + each) for each in durations_s[row, :count].tolist()]
-        free_at[row, : len(heap)] = heap
-    return starts + durations_s
+    for row, (first, count) in enumerate(zip(served, counts, strict=True)):
+        if first < count:
+            heap, queued = free_at[row, :count].tolist(), durations_s[row, first:count]
+            heapify(heap)
+            ends[row, first:count] = [heapreplace(heap, heap[0] + each) for each in queued.tolist()]
+            ends[row, first:count] += queued
+            free_at[row, : len(heap)] = heap
+    return ends
+
+
+def _deal(free_at: Floats, dealt: Floats) -> Ints:
+    """Deals a task to each of the sorted slots, and keeps each row's deal up to the first task that it wrongs.
+
+    A task is wronged if one dealt before it ends before its slot is free: it would have had that task's slot.
+    Turns `dealt` from durations into ends, and returns how many of each row hold.
+    """
+    dealt += free_at
+    kept = np.fmin.accumulate(dealt, axis=1) >= free_at
+    np.copyto(free_at, dealt, where=kept)
+    served: Ints = kept.sum(axis=1)
+    return served
 
 
 def _serve_in_waves(free_at: Floats, durations_s: Floats) -> Floats:
-    """Deals the next tasks to the slots, earliest first, and keeps the deal up to the first task that it wrongs.
-
-    A task is wronged if one dealt before it ends before its slot is free: it would have had that task's slot.
-    """
     (rows, slots), tasks = free_at.shape, durations_s.shape[1]
     queue, ends = np.full((2, rows, tasks + slots), NO_TASK)
     queue[:, :tasks] = durations_s
@@ -54,14 +70,11 @@ def _serve_in_waves(free_at: Floats, durations_s: Floats) -> Floats:
     while True:
         dealt = next_durations[heads]
         if dealt[:, 0].max() == NO_TASK:
-            served: Floats = ends[:, :tasks]
-            return served
+            return np.asarray(ends[:, :tasks])
         free_at.sort()
-        dealt += free_at
+        served = _deal(free_at, dealt)
         next_ends[heads] = dealt
-        kept = np.fmin.accumulate(dealt, axis=1) >= free_at
-        np.copyto(free_at, dealt, where=kept)
-        heads += kept.sum(axis=1)
+        heads += served
 
 
 def _windows(table: Floats, width: int) -> Floats:
