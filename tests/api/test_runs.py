@@ -122,3 +122,14 @@ def test_an_excluded_run_is_kept_out_of_training_until_restored(service):
     expect(service.client.patch(f"{path}/runs/wild", json={"excluded": False}))
     assert runs_seen()["succeeded"] == 25
     refusal(service.client.patch(f"{path}/runs/tame", json={"excluded": True}), 404)
+
+
+@pytest.mark.parametrize(("excluded", "ids"), [("false", ["c", "a"]), ("true", ["b"])])
+def test_a_search_is_narrowed_to_the_runs_that_are_or_are_not_excluded(local_service, excluded, ids):
+    runs = [
+        {"id": name, "config": {"vms": 2}, "runtime_s": 10 * at + 1, "excluded": name == "b"}
+        for at, name in enumerate("dabc")
+    ]
+    path = local_service.declare({"vms": "nodes"}, runs)
+    query = {"q": "runtime>5s", "sort": "-runtime_s", "excluded": excluded}
+    assert [run["id"] for run in expect(local_service.client.get(f"{path}/runs", params=query))["items"]] == ids

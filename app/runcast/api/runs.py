@@ -16,7 +16,7 @@ from runcast.common.validation import Input
 from runcast.formats.run import NewRun
 from runcast.services.paging import Page
 from runcast.services.runs import browsing, exports, ingest, queries
-from runcast.services.runs.browsing import Search
+from runcast.services.runs.browsing import Search, Shown
 from runcast.services.runs.ingest import RunBatch, Stored
 from runcast.services.runs.queries import RunInfo
 
@@ -62,9 +62,8 @@ def list_runs(
         return csv_download(exports.export_runs(context.db, name), name)
     if not (q or sort):
         return JsonResponse(queries.list_runs(context.db, name, paging, excluded))
-    if excluded is False:
-        raise Invalid("excluded: false does not go with `q` or `sort`. Each run says whether it is excluded.")
-    search = Search(q=q, sort=sort or Search().sort, shown="excluded" if excluded else "all")
+    shown: Shown = "all" if excluded is None else "excluded" if excluded else "included"
+    search = Search(q=q, sort=sort or Search().sort, shown=shown)
     return JsonResponse(browsing.search_runs(context.db, name, search, paging))
 
 

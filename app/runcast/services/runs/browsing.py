@@ -26,14 +26,23 @@ from runcast.store.workloads import get_workload
 MAX_IDS = 10_000
 
 Condition = sa.ColumnElement[bool]
-Shown = Literal["all", "excluded", "unsuccessful"]
+Shown = Literal["all", "included", "excluded", "unsuccessful"]
 
-_SHOWN: dict[Shown, Any] = {"all": sa.true(), "excluded": Run.excluded, "unsuccessful": Run.status != "succeeded"}
+_SHOWN: dict[Shown, Any] = {
+    "all": sa.true(),
+    "included": ~Run.excluded,
+    "excluded": Run.excluded,
+    "unsuccessful": Run.status != "succeeded",
+}
 _FIELDS: dict[str, Any] = {"finished_at": HAPPENED_AT, "runtime_s": Run.runtime_s, "id": Run.id, "status": Run.status}
 _HEADINGS = {"finished": "finished_at", "runtime": "runtime_s"}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "=": operator.eq, "!=": operator.ne,
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
 }
 _TERM = re.compile(r'(?:([A-Za-z][\w.-]*)\s*([<>!]=|[<>=])\s*)?(?:"([^"]*)"|(\S+))')
 
