@@ -117,3 +117,15 @@ def test_a_refusal_from_the_worker_pool_keeps_its_reasons(local_service):
     files = zipped({"a.json": json.dumps({"unrelated": 1})})
     assert expect(local_service.client.post(f"{new_path()}/imports", content=files), 422)["left_out"][0]["count"] == 1
     assert "cut short" in refusal(local_service.client.post(f"{new_path()}/imports", content=b"\x1f\x8b\x08"))
+
+
+@pytest.mark.parametrize("dimension", ["tier", "settings"])
+def test_an_export_keeps_the_runs_settings(service, dimension):
+    runs = [{"config": {dimension: "a"}, "runtime_s": 5}, {"config": {dimension: "b"}, "runtime_s": 6}]
+    runs[1]["settings"] = {"commit": "007", "spark.x": '=a,"b"\n'}
+    path, copy = service.declare({dimension: "category"}, runs), new_path()
+    export = service.client.get(f"{path}/runs?format=csv").text
+    assert (counts(service, path, export), counts(service, copy, export)) == ((0, 2), (2, 0))
+    assert stored(service, copy) == stored(service, path)
+    assert stored(service, copy)[1]["settings"] == runs[1]["settings"]
+    assert "Row 3" in refusal(service.client.post(f"{new_path()}/imports", content=export.replace('""007""', "7")))

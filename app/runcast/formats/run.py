@@ -12,6 +12,8 @@ from runcast.simulation.profile import Profile
 RunStatus = Literal["succeeded", "failed", "timed_out"]
 # An export's columns after the id and the dimensions.
 EXPORTED_FIELDS = ("runtime_s", "status", "finished_at", "failure_reason", "excluded", "exclusion_reason", "profile")
+# Follows those if any run has settings. No dimension can have this name, while one may be called `settings`.
+SETTINGS_COLUMN = "_settings"
 
 
 @with_config(ConfigDict(extra="forbid"))

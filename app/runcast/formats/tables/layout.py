@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from runcast.common.errors import Invalid, quote
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Remarks, listing
-from runcast.formats.run import EXPORTED_FIELDS
+from runcast.formats.run import EXPORTED_FIELDS, SETTINGS_COLUMN
 from runcast.formats.tables import purposes
 from runcast.formats.tables.header import Header, runtime_column
 from runcast.formats.tables.outcomes import tells_outcome
@@ -45,7 +45,10 @@ def lay_out(header: Header, options: ImportOptions, target: Dimensions | None) -
             layout.outcomes.append(column)
         else:
             (layout.run_fields if dimension in purposes.RUN_FIELDS else layout.dimensions)[dimension] = column
-    own = [name for name in header.table.header if name not in ("id", *EXPORTED_FIELDS)] if header.is_export else []
+    titles = header.table.header
+    if SETTINGS_COLUMN in titles and (column := titles.index(SETTINGS_COLUMN)) in layout.free:
+        layout.run_fields["settings"] = layout.take(column)
+    own = [name for name in titles if name not in ("id", *EXPORTED_FIELDS, SETTINGS_COLUMN)] if header.is_export else []
     for dimension in [*options.supplied, *(target.roles if target else own)]:
         if dimension not in layout.dimensions and (column := header.find(dimension, layout.free)) is not None:
             layout.dimensions[dimension] = layout.take(column)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from runcast.common.errors import Invalid, quote
 from runcast.common.validation import refusal
@@ -22,6 +22,8 @@ from runcast.formats.tables.table import Cell, Table, tidy
 from runcast.formats.tables.values import exact_text
 from runcast.notation.units import SECONDS
 from runcast.simulation.profile import Profile
+
+_SETTINGS = TypeAdapter(dict[str, str])
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def finished_rows(
 
 def read_field(rows: Finished, header: Header, name: str, column: int, options: ImportOptions) -> Sequence[object]:
     if name != "finished_at":
-        readers = {"excluded": read_flag, "profile": _profile}
+        readers = {"excluded": read_flag, "profile": _profile, "settings": _settings}
         return read_cells(rows.table, column, readers.get(name, exact_text if header.is_export else _text))
     moments = read_moments(
         rows.table, column, options.day_first, ZoneInfo(options.timezone) if options.timezone else UTC
@@ -101,3 +103,10 @@ def _profile(cell: Cell) -> Profile | None:
     except ValidationError as error:
         why = refusal(error.errors(include_url=False), "profile").detail
         raise Unreadable(f"is not a job profile. {why} Correct it, or leave the column out with `ignore`.") from None
+
+
+def _settings(cell: Cell) -> dict[str, str] | None:
+    try:
+        return _SETTINGS.validate_json(str(cell)) if tidy(cell) else None
+    except ValidationError:
+        raise Unreadable('is not like {"commit": "4f2a"}. Correct it, or leave the column out with `ignore`.') from None

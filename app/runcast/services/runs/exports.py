@@ -6,7 +6,7 @@ from functools import lru_cache
 import orjson
 import sqlalchemy as sa
 
-from runcast.formats.run import EXPORTED_FIELDS
+from runcast.formats.run import EXPORTED_FIELDS, SETTINGS_COLUMN
 from runcast.modeling.dimensions import Value, plain
 from runcast.notation.csv_writing import Label, to_csv
 from runcast.store.database import Database
@@ -20,16 +20,22 @@ _RUNS_PER_CHUNK = 1000
 def export_runs(db: Database, name: str) -> Iterator[str]:
     """Raises for an unknown workload now, not once the answer has begun."""
     with db.read() as session:
-        return _chunks(db, get_workload(session, name))
+        workload = get_workload(session, name)
+        has_settings = sa.exists().where(Run.workload_id == workload.id, Run.settings.is_not(None))
+        return _chunks(db, workload, bool(session.scalar(sa.select(has_settings))))
 
 
-def _chunks(db: Database, workload: Workload) -> Iterator[str]:
+def _chunks(db: Database, workload: Workload, with_settings: bool) -> Iterator[str]:
     dimensions = workload.dimensions
     cells_of = lru_cache(4096)(lambda text: list(map(_cell, dimensions.check(orjson.loads(text)).values())))
     columns = (Run.runtime_s, Run.status, HAPPENED_AT, Run.failure_reason, Run.excluded, Run.exclusion_reason)
     query = sa.select(Run.sequence, Run.id, CONFIG_TEXT, *columns, sa.cast(Run.profile, sa.Text))
+    header = ["id", *dimensions.roles, *EXPORTED_FIELDS]
+    if with_settings:
+        query = query.add_columns(sa.cast(Run.settings, sa.Text))
+        header.append(SETTINGS_COLUMN)
     query = query.where(Run.workload_id == workload.id).order_by(Run.sequence).limit(_RUNS_PER_CHUNK)
-    yield to_csv([("id", *dimensions.roles, *EXPORTED_FIELDS)])
+    yield to_csv([header])
     last = 0
     while True:
         # A transaction a chunk, so that a slow download holds no connection.
