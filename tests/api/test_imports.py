@@ -129,3 +129,16 @@ def test_an_export_keeps_the_runs_settings(service, dimension):
     assert stored(service, copy) == stored(service, path)
     assert stored(service, copy)[1]["settings"] == runs[1]["settings"]
     assert "Row 3" in refusal(service.client.post(f"{new_path()}/imports", content=export.replace('""007""', "7")))
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_undated_rows_among_dated_ones_are_placed_by_their_order(service, direction):
+    days = ["", "", "2026-03-01", "", "", "2026-03-04", "2026-03-05", ""]
+    rows = [f"r{at},2,{10 + at},{day}\n" for at, day in enumerate(days)]
+    path, content = new_path(), "id,vms,runtime_s,date\n" + "".join(rows[::direction])
+    assert counts(service, path, content) == (8, 0)
+    expect(service.client.post(f"{path}/runs", json={"id": "posted", "config": {"vms": 2}, "runtime_s": 9}), 201)
+    assert counts(service, path, "id,vms,runtime_s,date\nr8,2,18,2026-03-06\n") == (1, 0)
+    in_time = expect(service.client.get(f"{path}/runs?sort=finished_at"))["items"]
+    assert [run["id"] for run in in_time] == [*(f"r{at}" for at in range(9)), "posted"]
+    assert counts(service, path, content.replace(",13,", ",13,2026-03-03")) == (0, 8)

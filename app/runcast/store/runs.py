@@ -15,7 +15,7 @@ from runcast.store.tables import Run, Workload
 
 # Many runs share a configuration, so it is compared as text and parsed once.
 CONFIG_TEXT = sa.cast(Run.config, sa.Text)
-# A run that does not say when it finished is taken to have been posted as it did.
+# A run that does not say when it finished is taken to have been stored as it did. See also `backdate_runs`.
 HAPPENED_AT = sa.func.coalesce(Run.finished_at, Run.created_at).label("happened_at")
 HAS_USABLE_PROFILE = sa.and_(Run.profile.is_not(None), Run.status == "succeeded", ~Run.excluded)
 
@@ -77,6 +77,13 @@ def last_sequence(session: Session, workload_id: int) -> int:
 def rewrite_runs(session: Session, fields_by_sequence: Mapping[int, Mapping[str, Any]]) -> None:
     if fields_by_sequence:
         session.execute(sa.update(Run), [{**fields, "sequence": at} for at, fields in fields_by_sequence.items()])
+
+
+def backdate_runs(session: Session, workload_id: int, moments_by_id: Mapping[str, datetime]) -> None:
+    """Places undated runs in time. They stay undated, so that a guess never clashes with a date given later."""
+    if moments_by_id:
+        update = sa.update(Run).where(Run.workload_id == workload_id, Run.id == sa.bindparam("run"))
+        session.connection().execute(update, [{"run": run, "created_at": at} for run, at in moments_by_id.items()])
 
 
 def distinct_configs(session: Session, workload_id: int) -> Iterator[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import asdict
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +13,10 @@ from runcast.formats.reading import Reading
 from runcast.formats.run import NewRun
 from runcast.modeling.dimensions import Dimensions
 from runcast.services.runs.ingest import make_up_ids, note_new_runs
+from runcast.services.runs.undated import place_undated
 from runcast.services.runs.undo import is_blank, note_rewritten
 from runcast.store.database import Database
-from runcast.store.runs import StoredRun, last_sequence, rewrite_runs, runs_with_ids
+from runcast.store.runs import StoredRun, backdate_runs, last_sequence, rewrite_runs, runs_with_ids
 from runcast.store.spans import Spans, covers, sequences_between, to_spans
 from runcast.store.staging import StagedRuns
 from runcast.store.tables import Import, ImportPart, Run, Workload
@@ -38,6 +40,7 @@ class Plan:
         self.readings: list[Reading] = []
         self.new: list[NewRun] = []
         self._ids: set[str | None] = set()
+        self._placed: dict[str, datetime] = {}
         self.duplicates = self.updated = 0
         # The stored runs that the file has too.
         self.held: set[int] = set()
@@ -79,6 +82,8 @@ class Plan:
     def finish(self) -> None:
         self._ids = {run.id for run in self.new}
         make_up_ids(self.new)
+        if placed := {id(run): moment for reading in self.readings for run, moment in place_undated(reading)}:
+            self._placed = {str(run.id): placed[id(run)] for run in self.new if id(run) in placed}
         if self.workload and self.removed:
             self._keep_exclusions(self.workload)
         if self.workload:
@@ -99,6 +104,7 @@ class Plan:
         rewrite_runs(session, self.rewrites)
         if self.new:
             owned = staged.insert(workload, self.new, record.created_at)
+            backdate_runs(session, workload.id, self._placed)
             note_new_runs(session, workload, len(self.new))
         previous: dict[str, Any] = {"runs": {str(sequence): old for sequence, old in self._previous.items()}}
         if is_changed := self.target is not None and before != self.dimensions:
