@@ -51,7 +51,7 @@ class LocalService(Shortcuts):
         with ExitStack() as self._stack:
             self._keep_log()
             context = self._stack.enter_context(closing(Context(self._settings, _ThreadSandbox())))
-            self.db, self.catch_up = context.db, context.cache.catch_up
+            self.db, self.cache, self.catch_up = context.db, context.cache, context.cache.catch_up
             self.url = self._serve(context)
             self.client = self._stack.enter_context(client_of(self.url))
             if self._worker:
@@ -61,6 +61,19 @@ class LocalService(Shortcuts):
 
     def __exit__(self, *_):
         self._stack.close()
+
+    def settle(self):
+        """Without a worker: does now what one would do once the runs have paused."""
+        check_new_runs(self.db)
+        start_due_trainings(self.db, pause_s=0)
+        self.run_queued()
+        self.catch_up()
+
+    def run_queued(self):
+        with self.db.read() as session:
+            queued = session.scalars(_QUEUED).all()
+        for training_id in queued:
+            Trainer(self.db, _ThreadSandbox()).run(training_id)
 
     def _keep_log(self):
         handler = logging.StreamHandler(self._log)
@@ -83,15 +96,7 @@ class LocalService(Shortcuts):
 
     def _work(self):
         db, settings = self.db, self._settings
-        trainer = Trainer(db, _ThreadSandbox())
-
-        def train():
-            with db.read() as session:
-                queued = session.scalars(_QUEUED).all()
-            for training_id in queued:
-                trainer.run(training_id)
-
-        self._repeat(train, 0.03)
+        self._repeat(self.run_queued, 0.03)
         self._repeat(Watch(db, "local", settings.worker_timeout_s).beat, settings.worker_timeout_s / 5)
         self._repeat(lambda: start_due_trainings(db, settings.auto_train_pause_s), settings.auto_train_pause_s / 4)
         self._repeat(lambda: check_new_runs(db), settings.auto_train_pause_s / 4)

@@ -26,7 +26,7 @@ class Context:
         """Heavy requests run in `sandbox`, or else in one with the limits of `settings`."""
         self.settings = settings
         self.db = open_database(settings.database_url)
-        self.cache = ModelCache(self.db)
+        self.cache = ModelCache(self.db, settings.model_memory_mb)
         self.sites = SiteCache(self.db)
         # One child more than large bodies and files can take, so that other requests pass them.
         limits = (settings.heavy_requests + 1, settings.request_timeout_s, settings.request_memory_mb)

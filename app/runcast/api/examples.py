@@ -3,7 +3,13 @@
 from typing import Any
 
 # By the part of the path that comes before each.
-PATH_VALUES = {"workloads": "my-job", "runs": "run-1", "machines": "m5.xlarge", "sites": "my-cluster"}
+PATH_VALUES = {
+    "workloads": "my-job",
+    "runs": "run-1",
+    "machines": "m5.xlarge",
+    "sites": "my-cluster",
+    "training-holds": "my-campaign",
+}
 
 _CONFIG = {"nodes": 4, "input_gb": 100}
 _PROFILE = {"slots": 16, "stages": [{"name": "map", "tasks": 900, "mean_s": 30, "max_s": 45}]}
@@ -16,6 +22,7 @@ BODIES: dict[str, Any] = {
     "post_runs": {"id": "run-1", "config": _CONFIG, "runtime_s": 1710},
     "put_profile": {"config": _CONFIG, "profile": _PROFILE},
     "start_training": {"kind": "auto"},
+    "hold_training": {"host": "my-machine"},
     "pin_version": {"version": 1},
     "predict_many": {"configs": [_CONFIG]},
     "curve_points": {"over": "nodes", "space": _SPACE},

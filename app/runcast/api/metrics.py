@@ -93,6 +93,8 @@ class _Installation(Collector):
         except Unavailable:
             status = None
         yield GaugeMetricFamily("runcast_database_up", "1 if the database answered.", float(status is not None))
+        held = self._context.cache.model_bytes
+        yield GaugeMetricFamily("runcast_model_memory_bytes", "What the answering process holds in models.", held)
         if status is not None:
             yield from _gauges(status)
 

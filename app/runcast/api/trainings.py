@@ -1,18 +1,18 @@
-"""/v1/workloads/{name}/trainings and /v1/trainings"""
+"""/v1/workloads/{name}/trainings, /v1/trainings and /v1/training-holds"""
 
 import asyncio
 import time
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
-from pydantic import Field
+from fastapi import APIRouter, Path, Query
+from pydantic import BaseModel, Field
 
 from runcast.api.access import Reader, Writer
 from runcast.api.context import Context, Paged
 from runcast.common.validation import Input
 from runcast.modeling.kinds import AUTO, KINDS
 from runcast.services.paging import Page
-from runcast.services.training import jobs
+from runcast.services.training import holds, jobs
 from runcast.services.training.jobs import TrainingInfo
 from runcast.store.tables import UNFINISHED
 
@@ -25,6 +25,19 @@ class TrainingRequest(Input):
     kind: str = Field(AUTO, json_schema_extra={"enum": [AUTO, *KINDS]})
     options: dict[str, Any] = Field(default_factory=dict)
     seed: int = Field(0, ge=0, lt=2**31, strict=True)
+
+
+_TOKEN = r"^[A-Za-z0-9_.-]{1,64}$"
+HoldId = Annotated[str, Path(pattern=_TOKEN)]
+
+
+class HoldRequest(Input):
+    host: str = Field(pattern=_TOKEN, description="The machine, as `runcast.common.host.host_id()` names it.")
+
+
+class Hold(BaseModel):
+    running: int = Field(description="Automatic trainings that had already started on that machine.")
+    expires_in_s: float
 
 
 @router.post("/v1/workloads/{name}/trainings", status_code=202)
@@ -45,6 +58,17 @@ def list_trainings(context: Reader, name: str, paging: Paged) -> Page[TrainingIn
 @router.get("/v1/trainings/{id}")
 async def get_training(context: Reader, id: str, wait: Wait = 0) -> TrainingInfo:
     return await await_end(context, await context.run(jobs.show_training, context.db, id), wait)
+
+
+@router.put("/v1/training-holds/{hold}")
+def hold_training(context: Writer, hold: HoldId, body: HoldRequest) -> Hold:
+    """Keeps automatic training off a machine, as `runcast measure` does. Send it again before it expires."""
+    return Hold(running=holds.hold(context.db, hold, body.host), expires_in_s=holds.HOLD_S)
+
+
+@router.delete("/v1/training-holds/{hold}", status_code=204)
+def release_training(context: Writer, hold: HoldId) -> None:
+    holds.release(context.db, hold)
 
 
 async def await_end(context: Context, training: TrainingInfo, wait_s: float) -> TrainingInfo:

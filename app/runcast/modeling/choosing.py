@@ -33,7 +33,7 @@ def choose(records: Sequence[Record]) -> tuple[int, str]:
     first, *rivals = records
     if not rivals:
         return 0, f"{first.kind} was the only kind trained"
-    if AT_RANDOM not in first.trials:
+    if not can_be_beaten(first):
         return 0, f"{first.kind} comes first where there are too few clusters to compare kinds"
     error = float(np.concatenate(_errors(first, first)).mean())
     gains = [0.0, *(_clear_gain(rival, first) for rival in rivals)]
@@ -43,6 +43,10 @@ def choose(records: Sequence[Record]) -> tuple[int, str]:
             f"{records[best].kind} beat {first.kind} on held-out error, {error - gains[best]:.1%} to {error:.1%}",
         )
     return 0, f"no kind clearly beat {first.kind}'s held-out error of {first.trials[AT_RANDOM].error:.1%}"
+
+
+def can_be_beaten(first: Record) -> bool:
+    return AT_RANDOM in first.trials
 
 
 def _clear_gain(rival: Record, first: Record) -> float:

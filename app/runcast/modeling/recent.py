@@ -131,15 +131,15 @@ def _to_match(model: Model, points: Points, runtimes_s: Floats, timed_out: Mask)
         return (percentiles > (1 + LEVEL) / 2) | ((percentiles < (1 - LEVEL) / 2) & ~timed_out)
 
     factor, tail = 1.0, None
-    if window := _bad_window(outside(1), 1 - LEVEL):
+    if window := bad_window(outside(1), 1 - LEVEL):
         enough = (each for each in _WIDENINGS if outside(each)[-window:].mean() <= 1 - LEVEL + 1e-9)
         factor = float(next(enough, _WIDENINGS[-1]))
-    if _bad_window(forecast.widened(factor).probability_within(runtimes_s) > _LIMIT_LEVEL, 1 - _LIMIT_LEVEL):
+    if bad_window(forecast.widened(factor).probability_within(runtimes_s) > _LIMIT_LEVEL, 1 - _LIMIT_LEVEL):
         tail = Tail.of(forecast, runtimes_s, timed_out)
     return Widened(model, factor, tail=tail) if window or tail else None
 
 
-def _bad_window(missed: Mask, rate: float) -> int | None:
+def bad_window(missed: Mask, rate: float) -> int | None:
     """The number of latest runs in which the misses are hardest to put down to luck, if they are too many."""
     chances = {size: bdtrc(missed[-size:].sum() - 1, len(missed[-size:]), rate) for size in _WINDOWS}
     worst = min(chances, key=chances.__getitem__)

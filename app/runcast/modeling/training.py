@@ -1,14 +1,14 @@
 """One training: from a data set to the versions to store."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from runcast.common.errors import CannotTrain
-from runcast.modeling.choosing import AT_RANDOM, Record, choose
+from runcast.modeling.choosing import AT_RANDOM, Record, can_be_beaten, choose
 from runcast.modeling.dataset import Dataset
 from runcast.modeling.evaluation import (
     MIN_CONFIGURATIONS,
@@ -40,14 +40,21 @@ class Trained:
     best: int
     # Why that one, in a sentence for the promotion log.
     reason: str
+    skipped: Sequence[str] = ()
 
 
-def train(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int) -> Trained:
-    """Raises `CannotTrain` if the data support no model."""
+def train(
+    dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int, wanted: Collection[str] = KINDS
+) -> Trained:
+    """Raises `CannotTrain` if the data support no model. `auto` skips a kind that cannot win, unless it is `wanted`."""
     options_type(kind).model_validate(options)
     results: list[tuple[Candidate, Record]] = []
     failures: list[Exception] = []
+    skipped = []
     for each in KINDS if kind == AUTO else [kind]:
+        if results and not can_be_beaten(results[0][1]) and each not in wanted:
+            skipped.append(each)
+            continue
         try:
             results.append(_train_kind(dataset, each, options, seed))
         except CannotTrain as refusal:
@@ -58,7 +65,7 @@ def train(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int) ->
     if not results:
         raise _overall(failures)
     candidates, records = zip(*results, strict=True)
-    return Trained(list(candidates), *choose(records))
+    return Trained(list(candidates), *choose(records), skipped)
 
 
 def _train_kind(dataset: Dataset, kind: str, options: Mapping[str, Any], seed: int) -> tuple[Candidate, Record]:

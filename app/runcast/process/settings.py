@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     heavy_requests: PositiveInt = 2
     request_timeout_s: PositiveFloat = 600
     request_memory_mb: PositiveInt = 2048
+    model_memory_mb: PositiveFloat = 256
     worker_timeout_s: PositiveFloat = 5
     auto_train_pause_s: PositiveFloat = 2
     site_retention_days: PositiveFloat = 730

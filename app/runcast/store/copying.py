@@ -24,10 +24,7 @@ _ROWS_AT_A_TIME = 1000
 
 def copy_database(source_url: str, target_url: str, worker_timeout_s: float) -> dict[str, int]:
     """All or nothing, into an empty database. Returns the number of rows in each table."""
-    named = Database(source_url)
-    if named.is_sqlite and not Path(str(named.url.database)).exists():
-        raise NotFound(f"There is no database at {named.url.database}. Name the source in RUNCAST_DATABASE_URL.")
-    with closing(open_database(source_url)) as source, closing(open_database(target_url)) as target:
+    with closing(open_existing(source_url)) as source, closing(open_database(target_url)) as target:
         _check_stopped(source, worker_timeout_s)
         with source.read() as reading, target.write() as writing:
             if any(writing.execute(sa.select(sa.literal(1)).select_from(table).limit(1)).first() for table in _TABLES):
@@ -38,6 +35,14 @@ def copy_database(source_url: str, target_url: str, worker_timeout_s: float) -> 
                 queue.enqueue(target, writing, training_id, workload_id)
             announce_change(writing)
     return counts
+
+
+def open_existing(url: str) -> Database:
+    """For a command that looks after a database, and so must not create one."""
+    named = Database(url)
+    if named.is_sqlite and not Path(str(named.url.database)).exists():
+        raise NotFound(f"There is no database at {named.url.database}. Name it in RUNCAST_DATABASE_URL.")
+    return open_database(url)
 
 
 def _check_stopped(source: Database, worker_timeout_s: float) -> None:

@@ -1,16 +1,31 @@
 """How replicas learn that their memory of models, machines or keys is stale."""
 
+from typing import NamedTuple
+
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from runcast.store.tables import Revision
+from runcast.store.tables import Revision, Workload
 
 
-def announce_change(session: Session) -> None:
-    """Call last in a transaction: the row stays locked until the commit."""
+class Revisions(NamedTuple):
+    number: int
+    # The last that named no workload.
+    general: int
+
+
+def announce_change(session: Session, workload: Workload | None = None) -> None:
+    """Call last in a transaction: the row stays locked until the commit.
+
+    Given a locked workload, replicas read that one again. Without, they read keys, machines and all workloads' names.
+    """
     session.flush()
-    session.execute(sa.update(Revision).values(number=Revision.number + 1))
+    counted = Revision.number + 1
+    counting = sa.update(Revision).values(number=counted, general=Revision.general if workload else counted)
+    number = session.connection().execute(counting.returning(Revision.number)).scalar_one()
+    if workload:
+        workload.announced_in = number
 
 
-def current_revision(session: Session) -> int:
-    return session.scalars(sa.select(Revision.number)).one()
+def current_revisions(session: Session) -> Revisions:
+    return Revisions(*session.execute(sa.select(Revision.number, Revision.general)).one())

@@ -55,7 +55,9 @@ def row_of(run: NewRun) -> tuple[Any, ...]:
 
 
 def runs_with_ids(session: Session, workload_id: int, ids: Sequence[str]) -> Iterator[StoredRun]:
-    query = sa.select(Run.sequence, Run.imported, *REWRITABLE).where(Run.workload_id == workload_id)
+    query = sa.select(Run.sequence, Run.imported, Run.profile_dropped, *REWRITABLE).where(
+        Run.workload_id == workload_id
+    )
     return _with_ids(session, query, ids)
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
 import sqlalchemy as sa
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from runcast.formats.run import RunStatus
@@ -92,8 +93,17 @@ class Workload(Base):
     # What automatic training has yet to see.
     untrained_runs: Mapped[int] = mapped_column(sa.BigInteger, default=0)
     retrain_wanted: Mapped[bool] = mapped_column(default=False)
+    # Those runs were found to be worth a training.
+    has_news: Mapped[bool] = mapped_column(default=False)
     first_change_at: Mapped[datetime | None]
     last_change_at: Mapped[datetime | None]
+    # Kinds that the last automatic training passed over, and those that it must not, since somebody asks for them.
+    skipped_kinds: Mapped[list[str]] = mapped_column(Json, default=list)
+    asked_kinds: Mapped[list[str]] = mapped_column(Json, default=list)
+    # What was stored up to this moment, that of the upgrade, is dropped only by `runcast db prune`.
+    kept_before: Mapped[datetime | None]
+    # The revision that last told replicas of a change to its versions or latest runs.
+    announced_in: Mapped[int] = mapped_column(sa.BigInteger, default=0, index=True)
 
     # How the live model has done on new runs.
     checks_due: Mapped[bool] = mapped_column(default=False)
@@ -139,6 +149,8 @@ class Run(Base):
     failure_reason: Mapped[str | None]
     finished_at: Mapped[datetime | None]
     profile: Mapped[dict[str, Any] | None]
+    # True if it had one, which was dropped for its age.
+    profile_dropped: Mapped[bool | None]
     # The engine's settings that the user chose to keep.
     settings: Mapped[dict[str, Any] | None]
     imported: Mapped[bool]
@@ -215,10 +227,13 @@ class Machine(Base):
 
 class Training(Base):
     __tablename__ = "trainings"
-    __table_args__ = (sa.Index("trainings_by_status", "status", "workload_id"),)
+    __table_args__ = (
+        sa.Index("trainings_by_status", "status", "workload_id"),
+        sa.Index("trainings_in_order", "workload_id", "id"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    workload_id: Mapped[int] = _workload_id(index=True)
+    workload_id: Mapped[int] = _workload_id()
     kind: Mapped[str]
     options: Mapped[dict[str, Any]]
     seed: Mapped[int]
@@ -230,6 +245,23 @@ class Training(Base):
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    # The machine of the worker that last started it.
+    host: Mapped[str | None]
+
+    @hybrid_property
+    def for_a_kind(self) -> bool:
+        """Started by a question to a kind that automatic training had skipped."""
+        return self.automatic & (self.kind != "auto")
+
+
+class TrainingHold(Base):
+    """Somebody is timing runs on a machine, so no automatic training starts there."""
+
+    __tablename__ = "training_holds"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    host: Mapped[str]
+    expires_at: Mapped[datetime]
 
 
 class ModelVersion(Base):
@@ -295,3 +327,5 @@ class Revision(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(sa.BigInteger)
+    # The number of the last change that was not to one workload alone.
+    general: Mapped[int] = mapped_column(sa.BigInteger, default=0)

@@ -24,7 +24,7 @@ def fit(db: Database, job: TrainingJob) -> FittedVersions:
         history = load_history(session, workload)
         runs = summarize(session, workload, history)
     shifts = [] if job.options.get("published") else find_shifts(Timeline.of(history.dataset))
-    trained = train(level(history.dataset, shifts), job.kind, job.options, job.seed)
+    trained = train(level(history.dataset, shifts), job.kind, job.options, job.seed, job.wanted_kinds)
     runs["shifts"] = [{"first_run": history.runs[shift.position].id, "factor": shift.factor} for shift in shifts]
     versions = [({**each.document, "runs": runs}, each.diagnostics) for each in trained.candidates]
-    return FittedVersions(versions, trained.best, trained.reason)
+    return FittedVersions(versions, trained.best, trained.reason, trained.skipped)

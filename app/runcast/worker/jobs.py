@@ -48,7 +48,7 @@ class Trainer:
                 threading.Event().wait()
             logger.warning("training failed", extra={**context, "error": str(error)})
             message = error.detail if isinstance(error, RuncastError) else "The fit crashed. See the worker's log."
-            _through_outages(lambda: jobs.fail(self.db, [training_id], message))
+            _through_outages(lambda: jobs.refuse(self.db, training_id, message))
         else:
             _through_outages(lambda: jobs.publish(self.db, training_id, outcome))
             logger.info("training succeeded", extra=context)

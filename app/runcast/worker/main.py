@@ -53,9 +53,9 @@ def _work(trainer: Trainer, settings: Settings, stop: threading.Event) -> None:
     repeat(lambda: prune_queue(db), 10, stop)
     logger.info("worker ready", extra={"worker": worker_id})
     stop.wait()
-    queue.stop_consuming(SHUTDOWN_PATIENCE_S)
+    has_stopped = queue.stop_consuming(SHUTDOWN_PATIENCE_S)
     stopped.set()
-    if trainer.running:
+    if trainer.running or not has_stopped:
         trainer.abandoned = True
         trainer.sandbox.close()
         logger.warning("leaving unfinished trainings to another worker", extra={"trainings": list(trainer.running)})

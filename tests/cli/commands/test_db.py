@@ -2,12 +2,21 @@ from contextlib import closing
 
 from runcast.services.auth import create_key
 from runcast.store.database import Database
+from runcast.store.migrate import open_database
 from tests.support.service import Service, expect, scaling_runs
 
 
 def everything(service, path):
     routes = ("", "/runs", "/models", "/promotions", "/accuracy", "/predict?vms=5", "/models/1/diagnostics")
     return [expect(service.client.get(path + route)) for route in routes]
+
+
+def test_prune_needs_a_database_and_counts_what_it_drops(offline, monkeypatch, sqlite_url):
+    monkeypatch.setenv("RUNCAST_DATABASE_URL", sqlite_url)
+    assert "There is no database" in offline("db prune").failure()
+    open_database(sqlite_url).close()
+    assert offline("db prune --json").json() == {"versions": 0, "trainings": 0, "promotions": 0, "traces": 0}
+    assert "to drop" in offline("db prune --dry-run").out.lower()
 
 
 def test_an_installation_moves_from_sqlite_to_postgresql(offline, monkeypatch, sqlite_url, postgres_url):

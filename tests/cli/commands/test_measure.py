@@ -3,11 +3,15 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import uuid
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from runcast.cli.measuring import campaign, quiet
+from runcast.cli.measuring.command import run_command
 from tests.support.service import expect
 from tests.support.waiting import eventually, free_port
 
@@ -35,6 +39,31 @@ def stored(local_service):
 @pytest.fixture
 def workload(new_workload):
     return new_workload({"vms": "nodes"})
+
+
+def test_automatic_training_waits_for_the_campaign_but_gets_its_breaks(runcast, local_service, name, monkeypatch):
+    def trainings():
+        return expect(local_service.client.get(f"/v1/workloads/{name}/trainings"))["items"]
+
+    def run_slowly(*arguments):
+        # Longer than the pause after which training starts.
+        time.sleep(0.7)
+        seen.append([each["status"] for each in trainings()])
+        return run_command(*arguments)
+
+    seen = []
+    monkeypatch.setattr(campaign, "run_command", run_slowly)
+    runcast(f"measure {name} vms=1,2 --repeats 1 --json {PRETEND}").json()
+    assert seen == [[], []]
+    eventually(lambda: [each["status"] for each in trainings()] == ["succeeded"])
+    monkeypatch.setattr(quiet, "_BREAK_EVERY_S", 0)
+    monkeypatch.setattr(quiet, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: eventually(started)))
+
+    def started():
+        return [each["status"] != "queued" for each in trainings()] == [True, True]
+
+    runcast(f"measure {name} vms=4,8 --repeats 1 --json {PRETEND}").json()
+    assert seen[2:] == [["succeeded"], ["succeeded"] * 2]
 
 
 def test_a_grid_is_measured_in_rounds_into_a_new_workload(runcast, local_service, name, stored, journals):

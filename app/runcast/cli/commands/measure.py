@@ -68,6 +68,7 @@ def measure(
     from runcast.cli.measuring.command import Template, split_arguments
     from runcast.cli.measuring.delivery import ANSWER_TIMEOUT_S, Journal, Link, default_path
     from runcast.cli.measuring.plan import Plan
+    from runcast.cli.measuring.quiet import Quiet
 
     choices, command = split_arguments(arguments)
     template, reading = Template(command, assignments(choices)), _reading(flink, pattern, unit)
@@ -81,8 +82,8 @@ def measure(
                 output.say(shlex.join(template.fill(config)))
             return
         identity = [workload, sorted(choices), command, flink, pattern, unit]
-        with Journal(journal or default_path(identity), identity) as kept:
-            campaign = Campaign(plan, template, timeout, reading, kept, link)
+        with Journal(journal or default_path(identity), identity) as kept, Quiet(client) as quiet:
+            campaign = Campaign(plan, template, timeout, reading, kept, link, quiet)
             adaptively = goal and partial(campaign.measure_adaptively, repeats or 1, goal)
             summary = conduct(campaign, adaptively or partial(campaign.measure_grid, repeats or 3))
     _show(summary, as_json)

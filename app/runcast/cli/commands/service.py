@@ -56,6 +56,25 @@ def copy(
         output.say("Copied. Set RUNCAST_DATABASE_URL to the target and start Runcast. The source keeps its data.")
 
 
+@db.command("prune")
+def prune(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would go, and drop nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Drop the old automatic versions and task traces that were stored before the upgrade. No run is lost.
+
+    The service drops later ones by itself, by the same rules. It may go on running.
+    """
+    settings = prepare_service()
+    from runcast.services.training.pruning import prune_database
+
+    counts = prune_database(settings.database_url, dry_run)
+    if as_json:
+        output.show_json(counts)
+    else:
+        output.show_table(("old", "to drop" if dry_run else "dropped"), ((k, f"{n:,}") for k, n in counts.items()))
+
+
 def demo(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="By default 8000, or a free port if that is taken; 0 for any.")

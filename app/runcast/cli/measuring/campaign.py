@@ -15,6 +15,7 @@ from runcast.cli import output
 from runcast.cli.measuring.command import NO_RUNTIME, CommandResult, Reading, Template, run_command
 from runcast.cli.measuring.delivery import Journal, Link
 from runcast.cli.measuring.plan import Plan
+from runcast.cli.measuring.quiet import Quiet
 from runcast.common.errors import Invalid, Unavailable
 from runcast.modeling.dimensions import Config
 from runcast.notation import phrases
@@ -49,6 +50,7 @@ class Campaign:
     reading: Reading | None
     journal: Journal
     link: Link
+    quiet: Quiet
 
     def measure_grid(self, repeats: int) -> str:
         """Returns why it ended."""
@@ -114,6 +116,7 @@ class Campaign:
     def _measure(
         self, config: Config, progress: str, hourly_cost: float = 0, prices: Prices | None = None
     ) -> CommandResult:
+        self.quiet.await_turn()
         print(output.printable(f"[{progress}] {phrases.configuration(config)}: "), end="", file=sys.stderr, flush=True)
         try:
             outcome = run_command(self.template.fill(config), self.timeout_s, self.reading)

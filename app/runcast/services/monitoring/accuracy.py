@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from runcast.modeling.dimensions import Config, plain_config
 from runcast.modeling.evaluation import LEVEL, chance_held
 from runcast.services.monitoring.drift import Drift, is_drifting, last_drift
-from runcast.services.serving.model_cache import open_live
+from runcast.services.serving.served import open_live
 from runcast.store.database import Database
 from runcast.store.runs import HAPPENED_AT
 from runcast.store.tables import Check, Run, Workload

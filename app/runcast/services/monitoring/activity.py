@@ -7,7 +7,10 @@ from runcast.store.database import Database
 from runcast.store.tables import UNFINISHED, Training, Workload
 
 _UNDER_WAY = Workload.id.in_(sa.select(Training.workload_id).where(Training.status.in_(UNFINISHED)))
-_WORTHWHILE = Workload.retrain_wanted | (Workload.untrained_runs >= WORTHWHILE_SHARE * Workload.run_count)
+# New runs that have yet to be checked may turn out to be.
+_WORTHWHILE = (
+    Workload.retrain_wanted | Workload.checks_due | (Workload.untrained_runs >= WORTHWHILE_SHARE * Workload.run_count)
+)
 _DUE_SOON = Workload.auto_train & Workload.first_change_at.is_not(None) & _WORTHWHILE
 
 

@@ -10,20 +10,21 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from runcast.common.errors import Conflict, Invalid, Unavailable
+from runcast.common.errors import Invalid, Unavailable
 from runcast.modeling.dataset import cluster_of
 from runcast.modeling.drift.shifts import Shift, can_assess, find_shifts
 from runcast.modeling.drift.timeline import LATEST_RUNS, Timeline
-from runcast.modeling.predictor import Predictor
 from runcast.modeling.recent import RECENT_RUNS, RecentRun
-from runcast.services.machines import all_machines, sizes
 from runcast.services.monitoring.accuracy import summarize_checks
 from runcast.services.monitoring.drift import DRIFTS, Drift, as_drifts, drifts_of
+from runcast.services.monitoring.news import weigh_new_runs
+from runcast.services.serving.served import open_version
 from runcast.services.training.datasets import History, load_latest
-from runcast.services.training.schedule import note_change
+from runcast.services.training.schedule import note_change, note_news
+from runcast.services.training.traces import drop_old_traces
 from runcast.store.database import Database
 from runcast.store.revision import announce_change
-from runcast.store.tables import Check, ModelVersion, Run, Training, Workload
+from runcast.store.tables import Check, Run, Training, Workload
 
 KEPT_CHECKS = 200
 
@@ -40,6 +41,7 @@ def check_new_runs(db: Database, training_id: str | None = None) -> None:
     for workload_id in due:
         try:
             _check_workload(db, workload_id)
+            drop_old_traces(db, workload_id)
         except Unavailable:
             raise
         except Exception:
@@ -61,6 +63,7 @@ def _check_workload(db: Database, workload_id: int) -> None:
         history = load_latest(session, before, LATEST_RUNS)
         shifts = find_shifts(timeline := Timeline.of(history.dataset))
         drifts = list(as_drifts(session, before, history, shifts))
+        news = weigh_new_runs(session, before, history, shifts)
     with db.write() as session:
         workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
         if workload is None or _progress(workload) != _progress(before):
@@ -72,11 +75,12 @@ def _check_workload(db: Database, workload_id: int) -> None:
         workload.recent_accuracy = vars(summarize_checks(session, workload, can_assess(timeline)))
         _note_drifts(session, workload, drifts)
         workload.checks_due = changed
+        note_news(workload, news)
         workload.recent_runs = [run._asdict() for run in _recent_runs(history, shifts)]
         workload.recent_runs_revision += 1
         if not history.dataset.run_ids:
             _withdraw_unfounded_model(session, workload)
-        announce_change(session)
+        announce_change(session, workload)
 
 
 def _progress(workload: Workload) -> tuple[int, int]:
@@ -96,12 +100,9 @@ def _comparable(workload_id: int, after: int, through: int) -> sa.Select[*tuple[
 
 def _compare(session: Session, workload_id: int, version: int, runs: Sequence[Row]) -> Iterator[Check]:
     """Leaves out the runs that this version could not have been asked about, and those stopped before its median."""
-    if (model := session.get(ModelVersion, (workload_id, version))) is None:
+    if (served := open_version(session, workload_id, version)) is None:
         return
-    try:
-        predictor = Predictor.open(model.document, sizes(all_machines(session)))
-    except Conflict:
-        return
+    predictor = served.predictor
     domain, asked = predictor.domain, []
     for run in runs:
         with suppress(Invalid):

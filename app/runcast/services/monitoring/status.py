@@ -9,7 +9,6 @@ from sqlalchemy.orm import aliased
 from runcast.services import workloads
 from runcast.services.monitoring.accuracy import Recent, recent
 from runcast.services.monitoring.drift import is_drifting
-from runcast.services.paging import Page, Paging, page
 from runcast.services.training import jobs, registry
 from runcast.services.training.jobs import TrainingInfo
 from runcast.services.training.registry import PromotionInfo, VersionInfo
@@ -50,11 +49,6 @@ class Status:
     workloads: list[tuple[Standing, TrainingInfo | None]]
 
 
-def list_standings(db: Database, paging: Paging) -> Page[Standing]:
-    with db.read() as session:
-        return page(session, WITH_LIVE_MODELS, Workload.name, paging, _standing)
-
-
 def show_standing(db: Database, name: str) -> Standing:
     with db.read() as session:
         return _standing(get_workload(session, name))
@@ -87,6 +81,7 @@ def show_history(db: Database, name: str, before: int | None = None) -> ModelHis
 def read_status(db: Database, worker_timeout_s: float) -> Status:
     ended = aliased(Training)
     latest = sa.select(ended.id).where(ended.workload_id == Workload.id, ended.finished_at.is_not(None))
+    latest = latest.where(~ended.for_a_kind)
     latest_id = latest.order_by(ended.id.desc()).limit(1).correlate(Workload).scalar_subquery()
     with db.read() as session:
         moment = now(session)

@@ -130,7 +130,8 @@ def without_duplicates(
         if run.id is None:
             field, is_new = None, True
         elif row := stored.get(run.id):
-            field, is_new = _differing_field(run, row, dimensions.check(row.config), row.profile), False
+            its_profile = run.profile_document if row.profile_dropped else row.profile
+            field, is_new = _differing_field(run, row, dimensions.check(row.config), its_profile), False
         else:
             first = first_in_batch.setdefault(run.id, run)
             is_new = first is run

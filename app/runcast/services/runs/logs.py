@@ -166,7 +166,9 @@ class Logs:
     def _read_again(self, at: int, stored: StoredRun, run: NewRun) -> None:
         plan = self._plan
         fields: dict[str, Any] = {name: getattr(run, name) for name in _CONTENT}
-        fields |= {"finished_at": run.finished_at or stored.finished_at, "profile": run.profile_document}
+        fields |= {"finished_at": run.finished_at or stored.finished_at}
+        if not stored.profile_dropped:
+            fields["profile"] = run.profile_document
         if run.config != plan.dimensions.defaults | stored.config:
             fields["config"] = run.config
         if run.settings:
@@ -191,7 +193,7 @@ class Logs:
         """What a user posted or gave as options stands, and so does a fuller copy of the log."""
         job = self._jobs[at]
         is_shorter = not job.ended and job.runtime_s < (stored.runtime_s or 0)
-        is_thinner = stored.profile and not run.profile and run.status == stored.status
+        is_thinner = (stored.profile or stored.profile_dropped) and not run.profile and run.status == stored.status
         return stored.imported and not (is_shorter or is_thinner or self._read_otherwise_by(stored))
 
     def _read_otherwise_by(self, stored: StoredRun) -> Import | None:

@@ -1,117 +1,64 @@
-"""What a replica holds in memory, so that a prediction from the live model reads no database."""
+"""What a replica holds in memory, so that a prediction reads no database: keys, machines and models."""
 
 import logging
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
+import orjson
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
-from runcast.common.errors import Conflict, Invalid, NoModel, Unavailable, quote
-from runcast.modeling.dimensions import Config
+from runcast.common.errors import Invalid, NoModel, RuncastError, Unavailable, quote
 from runcast.modeling.domain import Catalogue
 from runcast.modeling.kinds import KINDS
-from runcast.modeling.predictor import Predictor
-from runcast.modeling.recent import RecentRun, Widened, allow_for_assuming, readable, widen
 from runcast.services.machines import MachineInfo, all_machines, sizes
+from runcast.services.serving.held import LIVE, Asked, Held, HeldModels
+from runcast.services.serving.served import Served, open_live, uses_machines
+from runcast.services.training.kinds_on_demand import bring_up_to_date
 from runcast.services.training.registry import get_version
-from runcast.store.database import Database
-from runcast.store.revision import current_revision
+from runcast.store.database import Database, DatabaseFull
+from runcast.store.revision import Revisions, current_revisions
 from runcast.store.tables import ApiKey, ModelVersion, Scope, Workload
 from runcast.store.workloads import get_workload
 
+__all__ = ["ModelCache", "Served", "Snapshot", "open_live"]
+
 POLL_INTERVAL_S = 0.25
-_MAX_OTHER_VERSIONS = 64
+# Models that nobody has asked for are opened this many at a time, so that requests hardly notice.
+_OPENED_AT_A_TIME = 20
+_LOCK_PATIENCE_S = 0.5
+
+_LIVE_VERSION = sa.func.coalesce(Workload.pinned_version, Workload.chosen_version)
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Served:
-    workload_id: int
-    version: int
-    predictor: Predictor
-    # From a profile alone, with no run to check it against.
-    uncalibrated: bool = False
-    # The sequence number of the last run that the version saw.
-    last_seen: int = 0
-    # The workload's latest runs, in the version's dimensions, and which state of them this is.
-    recent_runs: Sequence[RecentRun] = ()
-    recent_runs_revision: int = -1
-    _allowing: dict[frozenset[str], Predictor] = field(default_factory=dict, init=False, compare=False)
-
-    @classmethod
-    def open(cls, stored: ModelVersion, catalogue: Catalogue) -> "Served":
-        document = stored.document
-        uncalibrated = document["parameters"].get("uncalibrated", False)
-        last_seen = document["runs"]["through_sequence"]
-        return cls(stored.workload_id, stored.version, Predictor.open(document, catalogue), uncalibrated, last_seen)
-
-    def beside(self, workload: Workload) -> "Served":
-        """With the workload's latest runs, which widen the live version if they contradict it."""
-        model, domain = self.predictor.model, self.predictor.domain
-        model = model.model if isinstance(model, Widened) else model
-        runs = readable(domain, [RecentRun(**run) for run in workload.recent_runs or ()])
-        if self.version == workload.live_version:
-            model = widen(model, domain, runs, self.last_seen) or model
-        predictor = replace(self.predictor, model=model)
-        return replace(self, predictor=predictor, recent_runs=runs, recent_runs_revision=workload.recent_runs_revision)
-
-    @property
-    def widened(self) -> bool:
-        return isinstance(self.predictor.model, Widened)
-
-    @cached_property
-    def label(self) -> dict[str, int | str]:
-        label: dict[str, int | str] = {"version": self.version, "kind": self.predictor.kind}
-        marks = {"uncalibrated": self.uncalibrated, "widened": self.widened}
-        return label | {name: True for name, applies in marks.items() if applies}
-
-    def assume(self, given: Iterable[str]) -> Config:
-        """For each other dimension its default, or else its value in the latest successful run, if there is one."""
-        given = set(given)
-        return {name: value for name, value in self._usual.items() if name not in given}
-
-    def allowing_for(self, assumed: Iterable[str]) -> Predictor:
-        """With intervals that allow for how these dimensions vary from run to run. A default is taken as meant."""
-        predictor = self.predictor
-        names = frozenset(self._usual.keys() & assumed).difference(predictor.domain.dimensions.defaults)
-        if not names:
-            return predictor
-        if (found := self._allowing.get(names)) is None:
-            if len(self._allowing) >= _MAX_OTHER_VERSIONS:
-                self._allowing.clear()
-            model = allow_for_assuming(predictor.model, predictor.domain, self.recent_runs, names)
-            found = self._allowing[names] = replace(predictor, model=model)
-        return found
-
-    @cached_property
-    def _usual(self) -> Config:
-        latest = next((run.config for run in reversed(self.recent_runs) if not run.timed_out), {})
-        return {**latest, **self.predictor.domain.dimensions.defaults}
-
-
-@dataclass(frozen=True)
 class Snapshot:
-    revision: int = -1
-    live: Mapping[str, Served] = field(default_factory=dict)
+    revisions: Revisions = Revisions(-1, -1)  # noqa: RUF009
     machines: Mapping[str, MachineInfo] = field(default_factory=dict)
+    # The same object for as long as no size changes.
+    catalogue: Catalogue = field(default_factory=dict)
     scope_by_key_hash: Mapping[str, Scope] = field(default_factory=dict)
     any_key_ever: bool = True
-    # Versions asked for by number or kind since this snapshot was taken.
-    others: dict[tuple[str, int | None, str | None], Served] = field(default_factory=dict)
 
 
 class ModelCache:
-    def __init__(self, db: Database) -> None:
+    """Starts with no model. It opens those asked for and, ahead of any outage, new and other live ones that fit."""
+
+    def __init__(self, db: Database, memory_mb: float = 256) -> None:
         self._db = db
         self._lock = threading.Lock()
         self._closing = threading.Event()
-        self.snapshot = Snapshot()
-        self.refresh()
+        self._models = HeldModels(int(memory_mb * 2**20))
+        # Workloads whose live model is to be opened unasked, the last first, each with whether it has just changed.
+        self._unopened: OrderedDict[str, bool] = OrderedDict()
+        self._has_listed = False
+        with db.read() as session:
+            self.snapshot = _take_snapshot(session, current_revisions(session), Snapshot())
         self._poller = threading.Thread(target=self._poll, name="memory", daemon=True)
         self._poller.start()
 
@@ -119,14 +66,26 @@ class ModelCache:
         self._closing.set()
         self._poller.join()
 
+    @property
+    def model_bytes(self) -> int:
+        return self._models.bytes
+
     def refresh(self) -> None:
         # Checked before taking the lock, so that threads do not queue behind one that waits for the database.
         with self._db.read() as session:
-            if current_revision(session) == self.snapshot.revision:
+            if current_revisions(session) == self.snapshot.revisions:
                 return
         with self._lock, self._db.read() as session:
-            if (revision := current_revision(session)) != self.snapshot.revision:
-                self.snapshot = _take_snapshot(session, revision, self.snapshot)
+            known, revisions = self.snapshot.revisions, current_revisions(session)
+            # A database restored from a backup counts from an earlier number.
+            if revisions.general != known.general or revisions.number < known.number:
+                # Keys take effect at once, and the revision only once the models have followed.
+                self.snapshot = _take_snapshot(session, known, self.snapshot)
+                self._update(session, self._outdated(session))
+            changed = sa.select(Workload.name).where(Workload.announced_in.between(known.number + 1, revisions.number))
+            self._update(session, session.scalars(changed.order_by(Workload.announced_in)).all())
+            self._open_some(session)
+            self.snapshot = replace(self.snapshot, revisions=revisions)
 
     def catch_up(self) -> None:
         """For a change that has already been committed: if the database is away, polling will bring it."""
@@ -134,37 +93,125 @@ class ModelCache:
             self.refresh()
 
     def peek(self, name: str, version: int | None = None, kind: str | None = None) -> Served | None:
-        """The model if it is in memory. Never blocks."""
-        if version is None and kind is None:
-            return self.snapshot.live.get(name)
-        return self.snapshot.others.get((name, version, kind))
+        """The model if it is in memory and ready. Never blocks."""
+        held = self._models.ask(name, version, kind)
+        return held.served if held and (held.catalogue is None or held.catalogue is self.snapshot.catalogue) else None
 
     def model(self, name: str, version: int | None = None, kind: str | None = None) -> Served:
         """The live model, or a numbered version, or a kind's newest."""
         if served := self.peek(name, version, kind):
             return served
-        snapshot = self.snapshot
+        if version is not None and kind is not None:
+            raise Invalid("Give a version or a kind, not both.")
+        asked, snapshot = Asked(version, kind), self.snapshot
+        if held := self._models.ask(name, version, kind):
+            return self._keep(name, asked, held.with_catalogue(snapshot.catalogue), snapshot)
+        if kind is not None:
+            with suppress(DatabaseFull):
+                bring_up_to_date(self._db, name, kind)
+            self.refresh()
+            snapshot = self.snapshot
         with self._db.read() as session:
             workload = get_workload(session, name)
-            found = get_version(session, workload, _version_meant(session, workload, version, kind))
-            served = Served.open(found, sizes(snapshot.machines)).beside(workload)
-        if version is not None or kind is not None:
-            if len(snapshot.others) >= _MAX_OTHER_VERSIONS:
-                snapshot.others.clear()
-            snapshot.others[name, version, kind] = served
-        return served
+            held = self._open(session, workload, asked)
+        return held.served if kind in workload.skipped_kinds else self._keep(name, asked, held, snapshot)
+
+    def _keep(self, name: str, asked: Asked, held: Held, read_under: Snapshot) -> Served:
+        """Unless a refresh has come between, which may have passed over a change to it."""
+        if self._lock.acquire(timeout=_LOCK_PATIENCE_S):
+            try:
+                if self.snapshot is read_under:
+                    self._models.put(name, asked, held, is_asked=True)
+            finally:
+                self._lock.release()
+        return held.served
+
+    def _open(self, session: Session, workload: Workload, asked: Asked, before: Held | None = None) -> Held:
+        version, catalogue = _version_meant(session, workload, asked), self.snapshot.catalogue
+        is_live, runs = version == workload.live_version, workload.recent_runs
+        if before and (before.served.workload_id, before.served.version) == (workload.id, version):
+            if asked.version:
+                get_version(session, workload, version)
+            served, opened_with, document = before.served, before.catalogue, before.document
+        else:
+            stored = get_version(session, workload, version).document
+            served = Served.open(workload.id, version, stored, catalogue)
+            opened_with, document = (catalogue, orjson.dumps(stored)) if uses_machines(stored) else (None, b"")
+        recent_runs = orjson.dumps(runs) if document else b""
+        return Held(served.beside(runs, is_live), is_live, workload.announced_in, recent_runs, opened_with, document)
+
+    def _update(self, session: Session, names: Iterable[str]) -> None:
+        for name in names:
+            held = self._models.of(name)
+            if LIVE not in held:
+                self._unopened[name] = True
+                self._unopened.move_to_end(name)
+            if held:
+                self._reopen(session, name, held)
+
+    def _reopen(self, session: Session, name: str, models: Mapping[Asked, Held | None]) -> None:
+        """Drops what is gone, behind or cannot be read. A request for it then says why; other workloads go on."""
+        workload = session.scalar(sa.select(Workload).filter_by(name=name).options(undefer(Workload.recent_runs)))
+        for asked, before in models.items():
+            held = None
+            if workload and asked.kind not in workload.skipped_kinds:
+                try:
+                    held = self._open(session, workload, asked, before)
+                except (sa.exc.SQLAlchemyError, Unavailable):
+                    raise
+                except RuncastError:
+                    pass
+                except Exception:
+                    logger.exception("opening a model failed", extra={"workload": name})
+            if held:
+                self._models.put(name, asked, held)
+            elif asked in self._models.of(name):
+                self._models.drop(name, asked)
+
+    def _outdated(self, session: Session) -> set[str]:
+        """After a change that names no workload: those held that were renamed, deleted or rolled back."""
+        rows = session.execute(sa.select(Workload.id, Workload.name, Workload.announced_in, _LIVE_VERSION))
+        stored = {row[0]: (row[1], row[2], row[3]) for row in rows}
+        names: set[str] = set()
+        for name, _, held in self._models.all():
+            its_name, announced_in, live_version = stored.get(held.served.workload_id, (name, -1, None))
+            is_live = live_version == held.served.version
+            if (its_name, announced_in, is_live) != (name, held.announced_in, held.is_live):
+                names |= {name, its_name}
+        return names
+
+    def _open_some(self, session: Session) -> None:
+        for _ in range(min(len(self._unopened), _OPENED_AT_A_TIME)):
+            name, has_changed = next(reversed(self._unopened.items()))
+            if (has_changed or self._models.has_room) and LIVE not in self._models.of(name):
+                self._reopen(session, name, {LIVE: None})
+            del self._unopened[name]
+
+    def _warm(self) -> None:
+        if self._has_listed and not self._unopened:
+            return
+        with self._lock, self._db.read() as session:
+            if not self._has_listed:
+                live = sa.select(Workload.name).where(_LIVE_VERSION.is_not(None)).order_by(Workload.announced_in)
+                self._unopened = OrderedDict.fromkeys(session.scalars(live), False) | self._unopened
+                self._has_listed = True
+            self._open_some(session)
 
     def _poll(self) -> None:
-        while not self._closing.wait(POLL_INTERVAL_S):
+        while True:
             try:
-                self.catch_up()
+                self.refresh()
+                self._warm()
+            except Unavailable:
+                pass
             except Exception:
                 logger.exception("refreshing models and keys failed")
+            if self._closing.wait(POLL_INTERVAL_S):
+                return
 
 
-def _version_meant(session: Session, workload: Workload, version: int | None, kind: str | None) -> int:
-    if version is not None and kind is not None:
-        raise Invalid("Give a version or a kind, not both.")
+def _version_meant(session: Session, workload: Workload, asked: Asked) -> int:
+    version, kind = asked
     if kind is not None:
         if kind not in KINDS:
             raise Invalid(f"kind: {quote(kind)} is not one of {', '.join(KINDS)}.")
@@ -181,38 +228,9 @@ def _version_meant(session: Session, workload: Workload, version: int | None, ki
     return version
 
 
-def _take_snapshot(session: Session, revision: int, previous: Snapshot) -> Snapshot:
+def _take_snapshot(session: Session, revisions: Revisions, previous: Snapshot) -> Snapshot:
     machines = all_machines(session)
-    catalogue = sizes(machines)
-    reusable = previous.live if catalogue == sizes(previous.machines) else {}
-    live_version = sa.func.coalesce(Workload.pinned_version, Workload.chosen_version)
-    query = sa.select(Workload.name, Workload.id, live_version, Workload.recent_runs_revision)
-    live = {}
-    for name, workload_id, version, runs_revision in session.execute(query.where(live_version.is_not(None))).all():
-        served = reusable.get(name)
-        if served is None or (served.workload_id, served.version) != (workload_id, version):
-            served = _open(session, workload_id, version, catalogue)
-        if served is not None and served.recent_runs_revision != runs_revision:
-            workload = session.get(Workload, workload_id)
-            served = served.beside(workload) if workload else None
-        if served is not None:
-            live[name] = served
+    catalogue = previous.catalogue if sizes(machines) == previous.catalogue else sizes(machines)
     keys = session.scalars(sa.select(ApiKey)).all()
     scopes = {key.secret_hash: key.scope for key in keys if key.revoked_at is None}
-    return Snapshot(revision, live, machines, scopes, any_key_ever=bool(keys))
-
-
-def open_live(session: Session, workload: Workload) -> Served | None:
-    """As the replicas serve it."""
-    version = workload.live_version
-    served = _open(session, workload.id, version, sizes(all_machines(session))) if version else None
-    return served and served.beside(workload)
-
-
-def _open(session: Session, workload_id: int, version: int, catalogue: Catalogue) -> Served | None:
-    """None if it was just deleted or cannot be read. A request for it then says why; other workloads go on."""
-    found = session.get(ModelVersion, (workload_id, version))
-    try:
-        return Served.open(found, catalogue) if found else None
-    except Conflict:
-        return None
+    return Snapshot(revisions, machines, catalogue, scopes, any_key_ever=bool(keys))

@@ -1,6 +1,5 @@
 """A workload's stored runs, as the data set that models are fitted on."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -11,14 +10,12 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from runcast.modeling import dataset as data
-from runcast.modeling.dataset import Dataset, Profiled, cluster_of
-from runcast.modeling.dimensions import Config, Dimensions, Value
+from runcast.modeling.dataset import Dataset, Profiled
+from runcast.modeling.dimensions import Config, Dimensions
 from runcast.services.machines import all_machines, sizes
-from runcast.store.runs import CONFIG_TEXT, HAPPENED_AT, HAS_USABLE_PROFILE
+from runcast.services.training.traces import traces_to_train_on
+from runcast.store.runs import CONFIG_TEXT, HAPPENED_AT
 from runcast.store.tables import Run, Workload
-
-# Profiles are large, and the newest say most.
-MAX_PROFILES, PROFILES_OF_A_CLUSTER = 40, 5
 
 _RUNS = sa.select(Run.sequence, Run.id, CONFIG_TEXT, Run.runtime_s, Run.status)
 _TIMED = (Run.status != "failed", ~Run.excluded)
@@ -77,17 +74,11 @@ def _history(dimensions: Dimensions, rows: Iterable[sa.Row[*tuple[Any, ...]]]) -
 
 
 def _profiles(session: Session, workload: Workload, history: History) -> list[Profiled]:
-    profiled = set(session.scalars(sa.select(Run.sequence).where(Run.workload_id == workload.id, HAS_USABLE_PROFILE)))
-    dimensions, seen = history.dataset.dimensions, Counter[tuple[Value, ...]]()
-    ranked = []
-    for run, sequence in zip(reversed(history.runs), reversed(history.sequences), strict=True):
-        if sequence in profiled:
-            seen[cluster := cluster_of(dimensions, run.config)] += 1
-            if seen[cluster] <= PROFILES_OF_A_CLUSTER:
-                ranked.append((seen[cluster], sequence, run))
-    # Every cluster's newest comes before any cluster's second.
-    chosen = {sequence: run for _, sequence, run in sorted(ranked, key=lambda each: each[0])[:MAX_PROFILES]}
-    rows = session.execute(sa.select(Run.sequence, Run.profile).where(Run.sequence.in_(chosen)))
-    found = [(chosen[sequence], profile) for sequence, profile in rows if profile]
-    found.sort(key=lambda each: each[0].position)
-    return [Profiled(run.config, profile, run.runtime_s, run.position) for run, profile in found]
+    chosen = traces_to_train_on(session, workload)
+    profiles = session.execute(sa.select(Run.sequence, Run.profile).where(Run.sequence.in_(chosen)))
+    found = {sequence: profile for sequence, profile in profiles if profile}
+    return [
+        Profiled(run.config, found[sequence], run.runtime_s, run.position)
+        for run, sequence in zip(history.runs, history.sequences, strict=True)
+        if sequence in found
+    ]

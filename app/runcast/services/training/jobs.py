@@ -1,7 +1,7 @@
 """Asking for trainings and following them."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,11 +11,14 @@ from pydantic import ValidationError
 from sqlalchemy.orm import Session
 
 from runcast.common.errors import Invalid, NotFound, quote
+from runcast.common.host import host_id
 from runcast.common.validation import refusal
 from runcast.modeling.domain import Domain, MachineSize
 from runcast.modeling.kinds import AUTO, KINDS, options_type
 from runcast.services.paging import Page, Paging, page
+from runcast.services.training.holds import is_held
 from runcast.services.training.registry import choose
+from runcast.services.training.retention import drop_old_records, drop_old_versions
 from runcast.services.training.schedule import forget_changes, is_due, note_change
 from runcast.store import queue
 from runcast.store.database import Database, now
@@ -71,6 +74,8 @@ def start_due_trainings(db: Database, pause_s: float) -> None:
         changed = session.scalars(sa.select(Workload).where(Workload.auto_train, Workload.first_change_at.is_not(None)))
         moment = now(session)
         due = [workload.id for workload in changed if is_due(workload, moment, pause_s)]
+        if due and is_held(session):
+            return
     for workload_id in due:
         with db.write() as session:
             workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
@@ -166,6 +171,8 @@ class TrainingJob:
     kind: str
     options: Mapping[str, Any]
     seed: int
+    # Those that `auto` trains even where they cannot win.
+    wanted_kinds: Collection[str] = tuple(KINDS)
 
 
 @dataclass(frozen=True)
@@ -175,6 +182,7 @@ class FittedVersions:
     versions: Sequence[tuple[dict[str, Any], dict[str, Any]]]
     best: int
     reason: str
+    skipped_kinds: Sequence[str] = ()
 
 
 def begin(db: Database, training_id: str) -> TrainingJob | None:
@@ -186,10 +194,18 @@ def begin(db: Database, training_id: str) -> TrainingJob | None:
         if training.attempts == MAX_ATTEMPTS:
             _fail(session, [training_id], f"{MAX_ATTEMPTS} workers died while running it. See their logs.")
             return None
+        if training.automatic and not training.for_a_kind and is_held(session):
+            # Waiting here would take a place that a user's training may need. A worker that is free queues it again.
+            session.delete(training)
+            note_change(session, workload, retrain=True)
+            return None
         training.status, training.started_at, training.attempts = "running", now(session), training.attempts + 1
+        training.host = host_id()
         if training.kind == AUTO:
             forget_changes(workload)
-        return TrainingJob(workload.id, training.kind, training.options, training.seed)
+        drop_old_records(session, workload)
+        wanted = workload.asked_kinds if training.automatic else list(KINDS)
+        return TrainingJob(workload.id, training.kind, training.options, training.seed, wanted)
 
 
 def publish(db: Database, training_id: str, outcome: FittedVersions) -> None:
@@ -201,6 +217,10 @@ def publish(db: Database, training_id: str, outcome: FittedVersions) -> None:
         versions = [_add_version(session, workload, training, *parts) for parts in outcome.versions]
         best = versions[outcome.best]
         training.version = best.version
+        if training.kind == AUTO:
+            workload.skipped_kinds = list(outcome.skipped_kinds)
+        else:
+            _no_longer_skipped(workload, training.kind)
         if reason := outcome.reason if training.kind == AUTO else _reason_to_replace(session, workload, best):
             choose(session, workload, best.version, reason)
             # Its runs may have been excluded meanwhile.
@@ -209,7 +229,22 @@ def publish(db: Database, training_id: str, outcome: FittedVersions) -> None:
                 session.flush()
                 session.expire(workload, ["live"])
                 retrain(db, session, workload)
-        announce_change(session)
+        drop_old_versions(session, workload)
+        announce_change(session, workload)
+
+
+def refuse(db: Database, training_id: str, error: str) -> None:
+    """For a fit that failed. Asking for its kind does not start it again until there is more to train on."""
+    with db.write() as session:
+        if found := _lock_unfinished(session, training_id):
+            workload, training = found
+            if training.for_a_kind:
+                _no_longer_skipped(workload, training.kind)
+            _fail(session, [training_id], error)
+
+
+def _no_longer_skipped(workload: Workload, kind: str) -> None:
+    workload.skipped_kinds = [each for each in workload.skipped_kinds if each != kind]
 
 
 def fail(db: Database, training_ids: Sequence[str], error: str) -> None:

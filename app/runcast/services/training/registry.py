@@ -15,6 +15,9 @@ from runcast.store.revision import announce_change
 from runcast.store.tables import ModelVersion, Promotion, Workload
 from runcast.store.workloads import get_workload
 
+# The reason in the log that keeps a version for good.
+PINNED = "pinned"
+
 
 @dataclass(frozen=True)
 class VersionInfo:
@@ -73,8 +76,8 @@ def pin(db: Database, name: str, version: int) -> VersionInfo:
         found = get_version(session, workload, version)
         if workload.pinned_version != version:
             workload.pinned_version = version
-            _log(session, workload, "pinned")
-        announce_change(session)
+            _log(session, workload, PINNED)
+        announce_change(session, workload)
         return describe(workload, found)
 
 
@@ -84,7 +87,7 @@ def unpin(db: Database, name: str) -> None:
         if workload.pinned_version is not None:
             workload.pinned_version = None
             _log(session, workload, "the pin was removed")
-        announce_change(session)
+        announce_change(session, workload)
 
 
 def choose(session: Session, workload: Workload, version: int, reason: str) -> None:
@@ -95,9 +98,13 @@ def choose(session: Session, workload: Workload, version: int, reason: str) -> N
 
 
 def get_version(session: Session, workload: Workload, version: int) -> ModelVersion:
-    found = session.get(ModelVersion, (workload.id, version)) if 0 < version <= workload.last_version else None
+    existed = 0 < version <= workload.last_version
+    found = session.get(ModelVersion, (workload.id, version)) if existed else None
     if found is None:
-        raise NotFound(f"{workload.name!r} has no version {version}. See GET /v1/workloads/{workload.name}/models.")
+        why = " any more: old automatic versions are dropped, unless they were pinned" if existed else ""
+        raise NotFound(
+            f"{workload.name!r} has no version {version}{why}. See GET /v1/workloads/{workload.name}/models."
+        )
     return found
 
 

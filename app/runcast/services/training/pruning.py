@@ -1,0 +1,48 @@
+"""Applying the rules of retention to what was stored before they came in."""
+
+from collections import Counter
+from contextlib import closing
+
+import sqlalchemy as sa
+
+from runcast.services.monitoring.checks import check_new_runs
+from runcast.services.training.retention import drop_old_records, drop_old_versions
+from runcast.services.training.traces import drop_old_traces, old_traces
+from runcast.store.copying import open_existing
+from runcast.store.database import Database
+from runcast.store.revision import announce_change
+from runcast.store.tables import Workload
+
+
+def prune_database(url: str, dry_run: bool = False) -> dict[str, int]:
+    """How many rows or traces go, by what they are. A SQLite file shrinks; PostgreSQL uses the space again."""
+    counts = Counter(versions=0, trainings=0, promotions=0, traces=0)
+    with closing(open_existing(url)) as db:
+        # The shifts decide which traces stay.
+        check_new_runs(db)
+        with db.read() as session:
+            workload_ids = session.scalars(sa.select(Workload.id).order_by(Workload.id)).all()
+        for workload_id in workload_ids:
+            counts.update(_prune_workload(db, workload_id, dry_run))
+        if db.is_sqlite and not dry_run:
+            # VACUUM cannot run in a transaction, which every session is.
+            with closing(db.engine.raw_connection()) as connection:
+                connection.cursor().execute("VACUUM")
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return dict(counts)
+
+
+def _prune_workload(db: Database, workload_id: int, dry_run: bool) -> dict[str, int]:
+    with db.write() as session, session.begin_nested() as attempt:
+        if (workload := session.get(Workload, workload_id, with_for_update={"key_share": True})) is None:
+            return {}
+        workload.kept_before = None
+        versions, traces = drop_old_versions(session, workload), len(old_traces(session, workload))
+        trainings, promotions = drop_old_records(session, workload)
+        if dry_run:
+            attempt.rollback()
+        elif versions:
+            announce_change(session, workload)
+    if traces and not dry_run:
+        drop_old_traces(db, workload_id)
+    return {"versions": versions, "trainings": trainings, "promotions": promotions, "traces": traces}
