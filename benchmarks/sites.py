@@ -13,6 +13,8 @@ from runcast.estimating.replay import backtest, replay
 
 Histories = Mapping[str, Sequence[SiteJob]]
 FIGURES = ("accuracy", "killed", "killed_work", "pinball", "out_of_memory", "waste")
+# Fewer than for the shipped weights, since there are ten networks to learn.
+LEFT_OUT_STEPS = 3000
 
 
 def main() -> None:
@@ -40,7 +42,9 @@ def cut_off(sites: Histories) -> None:
 
 def left_out(sites: Histories) -> None:
     examples = {site: examples_of(jobs) for site, jobs in {**sites, "made up": recurring_jobs()}.items()}
-    networks = {site: learn([each for other, each in examples.items() if other != site]) for site in sites}
+    networks = {
+        site: learn([each for other, each in examples.items() if other != site], LEFT_OUT_STEPS) for site in sites
+    }
     for level in (0.95, 0.99):
         answers = {site: as_array(replay(jobs, level, network=networks[site])) for site, jobs in sites.items()}
         scores = {site: score(jobs, answers[site], level) for site, jobs in sites.items()}
