@@ -273,6 +273,7 @@ def test_the_client_reaches_every_route(local_service):
         job = asked() | {"submitted_at": datetime.fromtimestamp(START + 9000)}
         assert client.estimate_many(name, [job], level=0.9) == [client.estimate(name, level=0.9, **job)]
         assert client.site_report(name, "name")[0].used_core_hours == 6
+        assert [row.jobs for row in client.site_report(name, days=2500 / DAY, limit=1)] == [3]
         client.delete_site(name)
         assert name not in [site.name for site in client.sites()]
         with pytest.raises(NotFound):

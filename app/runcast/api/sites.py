@@ -122,10 +122,14 @@ def list_jobs(
 
 @router.get("/{site}/report", response_model=Page[Usage])
 def report_usage(
-    context: Reader, site: str, paging: Paged, by: Annotated[GroupBy, Query(alias="_by")] = "user"
+    context: Reader,
+    site: str,
+    paging: Paged,
+    by: Annotated[GroupBy, Query(alias="_by")] = "user",
+    days: Annotated[float | None, Query(alias="_days", gt=0, le=1e6)] = None,
 ) -> Response:
     """Requested against used time and memory, worst waste first. Each item also has its `group` under `_by`'s name."""
-    usage = report(context.db, site, by, paging)
+    usage = report(context.db, site, by, paging, days)
     return JsonResponse(Page([{by: item.group, **vars(item)} for item in usage.items], usage.next))
 
 

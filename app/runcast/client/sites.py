@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal, Unpack
 from urllib.parse import quote as percent_encode
 
@@ -124,9 +125,17 @@ class Sites(Imports):
         body = given({"jobs": list(jobs), "level": level})
         return list(map(Estimate, self.http.send("POST", _path(site, "estimate"), body, repeatable=True)["estimates"]))
 
-    def site_report(self, site: str, by: Literal["user", "name", "queue"] = "user") -> list[Usage]:
-        """Requested against used time and memory, worst waste first."""
-        return list(map(Usage, self.http.items(_path(site, "report"), {"_by": by, "limit": _PAGE})))
+    def site_report(
+        self,
+        site: str,
+        by: Literal["user", "name", "queue"] = "user",
+        *,
+        days: float | None = None,
+        limit: int | None = None,
+    ) -> list[Usage]:
+        """Requested against used time and memory, worst waste first: of the last `days`, and the first `limit`."""
+        query = {"_by": by, "_days": days, "limit": min(limit or _PAGE, _PAGE)}
+        return list(map(Usage, islice(self.http.items(_path(site, "report"), query), limit)))
 
 
 def _path(site: str, *rest: str) -> str:

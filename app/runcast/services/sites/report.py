@@ -29,8 +29,8 @@ class Usage:
     wasted_gb_hours: float
 
 
-def report(db: Database, name: str, by: GroupBy, paging: Paging) -> Page[Usage]:
-    """Of the jobs that have run, worst waste first."""
+def report(db: Database, name: str, by: GroupBy, paging: Paging, days: float | None = None) -> Page[Usage]:
+    """Of the jobs that have run, or of those within `days` of the site's newest; worst waste first."""
     job, skipped = StoredJob, _skipped(paging.cursor)
     runtime = sa.func.coalesce(job.runtime_s, _positive(job.finished_at - job.started_at))
     time = _hours(job.requested_s > 0, _or_one(job.cores), job.requested_s, runtime)
@@ -41,7 +41,10 @@ def report(db: Database, name: str, by: GroupBy, paging: Paging) -> Page[Usage]:
     query = sa.select(group, sa.func.count(), *counts, *time, *memory).group_by(group)
     query = query.order_by(time[2].desc(), memory[2].desc(), group.nulls_last()).offset(skipped).limit(paging.limit + 1)
     with db.read() as session:
-        rows = session.execute(query.where(job.site_id == get_site(session, name).id, job.stage == RAN)).all()
+        site = get_site(session, name)
+        if days is not None:
+            query = query.where(job.at >= (site.newest_at or 0) - days * 86_400)
+        rows = session.execute(query.where(job.site_id == site.id, job.stage == RAN)).all()
     cursor = str(skipped + paging.limit) if len(rows) > paging.limit else None
     return Page([Usage(*row) for row in rows[: paging.limit]], cursor)
 
