@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from runcast.common.errors import Invalid, NotFound, quote
 from runcast.common.host import host_id
 from runcast.common.validation import refusal
-from runcast.modeling.domain import Domain, MachineSize
+from runcast.modeling.domain import Catalogue, Domain, MachineSize
 from runcast.modeling.kinds import AUTO, KINDS, options_type
 from runcast.services.paging import Page, Paging, page
 from runcast.services.training.holds import is_held
@@ -121,24 +121,32 @@ def retrain(db: Database, session: Session, workload: Workload) -> None:
 
 def retrain_outdated(db: Database, session: Session) -> None:
     """After a change to the catalogue, retrains the workloads that have run on a type whose size is now another."""
-    trained = sa.select(Workload.id, Workload.roles).where(Workload.chosen_version.is_not(None)).order_by(Workload.id)
-    for workload_id, roles in session.execute(trained).all():
-        if "machine" in roles.values():
-            workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
-            chosen = workload and workload.chosen_version
-            model = session.get(ModelVersion, (workload_id, chosen)) if chosen else None
-            if workload and model and _is_outdated(session, workload, model) and not _training_waits(session, workload):
-                retrain(db, session, workload)
+    is_chosen = (ModelVersion.workload_id == Workload.id) & (ModelVersion.version == Workload.chosen_version)
+    trained = sa.select(Workload.id, ModelVersion.document["domain"]).join(ModelVersion, is_chosen)
+    # Spares reading the other workloads' documents.
+    typed = trained.where(sa.cast(Workload.roles, sa.Text).contains('"machine"')).order_by(Workload.id)
+    catalogue = _catalogue(session)
+    for workload_id in [each for each, domain in session.execute(typed) if _is_resized(domain, catalogue)]:
+        workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
+        if workload and not _training_waits(session, workload):
+            retrain(db, session, workload)
 
 
 def _is_outdated(session: Session, workload: Workload, model: ModelVersion) -> bool:
-    domain = Domain.from_json(model.document["domain"])
-    if domain.dimensions != workload.dimensions:
-        return True
-    if (name := domain.dimensions.named("machine")) is None:
-        return False
-    measured = session.scalars(sa.select(Machine).where(Machine.name.in_(domain.measured_labels[name])))
-    return any(domain.machines.get(each.name, MachineSize()) != (each.cores, each.memory_gb) for each in measured)
+    domain = model.document["domain"]
+    return Domain.from_json(domain).dimensions != workload.dimensions or _is_resized(domain, _catalogue(session))
+
+
+def _is_resized(domain: Mapping[str, Any], catalogue: Catalogue) -> bool:
+    """Whether a type that was measured, by a stored domain, now has another size."""
+    measured = (domain["labels"][name] for name, role in domain["roles"].items() if role == "machine")
+    known = catalogue.keys() & next(measured, ())
+    return any(MachineSize(**domain["machines"].get(name, {})) != catalogue[name] for name in known)
+
+
+def _catalogue(session: Session) -> Catalogue:
+    rows = session.execute(sa.select(Machine.name, Machine.cores, Machine.memory_gb))
+    return {name: MachineSize(cores, memory_gb) for name, cores, memory_gb in rows}
 
 
 def _training_waits(session: Session, workload: Workload) -> bool:
