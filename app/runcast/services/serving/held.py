@@ -12,7 +12,7 @@ from runcast.modeling.domain import Catalogue
 from runcast.services.serving.served import Served
 
 # An open model's objects, and the tables that it builds once it is asked, for each byte of its pickle.
-_BYTES_PER_PICKLED_BYTE = 2
+_BYTES_PER_PICKLED_BYTE = 3
 # Making room for several at once keeps the sorting rare.
 _FILLED_AFTER_EVICTION = 0.9
 
