@@ -226,6 +226,16 @@ def test_without_a_trace_a_measured_cluster_is_advised_and_a_move_to_it_is_measu
     assert moved["resized"]["monthly_saved"] == pytest.approx((8 - 2.4) * 30 * 10, rel=0.02)
 
 
+def test_a_small_last_input_sets_neither_the_cost_nor_the_deadline(fresh_service):
+    sizes = [20 if night % 7 == 6 else 100 + night % 3 for night in range(28)]
+    runs = [run for night, size in enumerate(sizes) for run in nightly([36 * size], night, vms=2, input=size)]
+    path = fresh_service.declare({"vms": "nodes", "input": "size"}, runs)
+    fresh_service.train(path, "gp")
+    found = item(fresh_service, path)
+    assert found["runtime_s"] == pytest.approx(3636, rel=0.02)
+    assert found["deadline_probability"] > 0.9
+
+
 def test_a_shift_comes_with_the_stage_that_grew_and_the_commit(fresh_service, tmp_path):
     job = NightlyJob("etl", 2, (Stage(16, 60, 10), Stage(16, 60, 2)), slower_from=14, slowdown=2, slower_stage=1)
     with Client(fresh_service.url) as client:

@@ -15,9 +15,11 @@ from sqlalchemy.orm import Session
 
 from runcast.common.arrays import Floats
 from runcast.common.errors import Invalid, NotFound, TooLarge, Unavailable
-from runcast.modeling.dimensions import Config, plain_config
+from runcast.modeling.dimensions import Config, Dimensions, plain_config
 from runcast.modeling.forecast import Forecast
 from runcast.modeling.points import Points
+from runcast.modeling.predictor import Predictor
+from runcast.modeling.recent import RecentRun
 from runcast.planning import rightsizing
 from runcast.planning.analysis import size_setting, unheld_s
 from runcast.planning.appraisal import Appraiser
@@ -26,11 +28,13 @@ from runcast.planning.pricing import Tariff
 from runcast.planning.questions import Prices, Question
 from runcast.planning.recommending import recommendation_scope
 from runcast.planning.rightsizing import AFTER, BEFORE, MEMORY, RUNTIME, TODAY
-from runcast.planning.scope import RESOURCES, PlanningInputs, Scope
+from runcast.planning.scope import PlanningInputs, Scope
+from runcast.planning.typical import typical_run
 from runcast.services.fleet import habits
 from runcast.services.fleet.habits import PastRun
 from runcast.services.machines import all_machines
 from runcast.services.monitoring.accuracy import recent
+from runcast.services.monitoring.activity import in_training
 from runcast.services.monitoring.drift import last_drift
 from runcast.services.planning.inputs import load_inputs
 from runcast.services.profiles import profile_in_use
@@ -70,11 +74,14 @@ class Details:
 
 
 def summarize_changed(db: Database) -> None:
-    """A worker's chore. A workload whose runs are yet to be checked is about to change again."""
+    """A worker's chore. It passes over workloads that a check or a training is about to change again."""
+    query = sa.select(Workload.id, Workload.name).where(IS_DUE, ~Workload.checks_due).order_by(Workload.id)
     with db.read() as session:
-        due = session.scalars(sa.select(Workload.id).where(IS_DUE, ~Workload.checks_due).order_by(Workload.id)).all()
-    for workload_id in due:
-        _renew(db, workload_id)
+        due = session.execute(query).all()
+    training = in_training(db) if due else ()
+    for workload_id, name in due:
+        if name not in training:
+            _renew(db, workload_id)
 
 
 def catch_up(db: Database, patience_s: float) -> None:
@@ -87,6 +94,9 @@ def catch_up(db: Database, patience_s: float) -> None:
         try:
             for workload_id in takewhile(lambda _: time.monotonic() < give_up, due):
                 _renew(db, workload_id)
+        except Unavailable:
+            # A database that takes no writes can still show what it has.
+            return
         finally:
             _catching_up.release()
 
@@ -165,12 +175,24 @@ def _appraise(
     if served:
         # A model from before a change of dimensions, or that never saw today's label, is about to be replaced.
         with suppress(Invalid, TooLarge):
-            predicted, candidates, details.candidates = job.predicted(served, today, not details.is_campaign)
+            today, predictor = _typical(served, dimensions, runs, details)
+            predicted, candidates, details.candidates = job.predicted(predictor, today, not details.is_campaign)
+            details.config = plain_config(today)
             table[:, :1] = predicted if predicted[RUNTIME, 0] > 0 else table[:, :1]
             table = np.hstack([table, candidates])
     named = {name: size_setting(profile, name) for name in details.candidates} if profile else {}
     details.settings = {name: setting for name, setting in named.items() if setting}
     return table
+
+
+def _typical(served: Served, dimensions: Dimensions, runs: list[PastRun], details: Details) -> tuple[Config, Predictor]:
+    if served.predictor.domain.dimensions.roles != dimensions.roles:
+        raise Invalid("The live model has other dimensions.")
+    if details.is_campaign:
+        return runs[-1].config, served.predictor
+    shifted_at = details.runs_before_shift
+    recent_runs = [RecentRun(run.config, run.runtime_s, False, at, at < shifted_at) for at, run in enumerate(runs)]
+    return typical_run(served.predictor, recent_runs)
 
 
 def _profile(db: Database, name: str) -> Profile | None:
@@ -188,12 +210,11 @@ class _Job:
         scope, point = self._at(config)
         return self._tabulate(scope, point, np.array([habits.typical_s(runs)]))[:, 0]
 
-    def predicted(self, served: Served, today: Config, searches: bool) -> tuple[Floats, Floats, dict[str, list[Any]]]:
+    def predicted(
+        self, predictor: Predictor, today: Config, searches: bool
+    ) -> tuple[Floats, Floats, dict[str, list[Any]]]:
         """The tables of today's cluster and of the candidates, with the latter's values."""
         roles = self.inputs.dimensions.roles
-        if served.predictor.domain.dimensions.roles != roles:
-            raise Invalid("The live model has other dimensions.")
-        predictor = served.allowing_for(name for name, role in roles.items() if role not in RESOURCES)
         scope, point = self._at(today)
         forecast = Appraiser(predictor, scope, Question()).forecast(point)
         now = self._tabulate(scope, point, forecast.runtime_s, forecast)
