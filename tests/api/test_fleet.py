@@ -176,7 +176,8 @@ def test_a_change_during_a_summary_is_not_lost(unattended, monkeypatch):
         return row
 
     monkeypatch.setattr(summaries, "_summarize", overtaken)
-    assert item(unattended, path)["updating"]
+    behind = item(unattended, path)
+    assert (behind["updating"], behind["runtime_s"]) == (True, 60)
     assert item(unattended, path)["deadline_s"] == 99
 
 

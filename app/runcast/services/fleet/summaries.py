@@ -108,11 +108,15 @@ def _renew(db: Database, workload_id: int) -> None:
             return
         row = _summarize(db, session, workload)
     with db.write() as session:
-        unchanged = (Workload.id == workload_id, Workload.unsummarized == row["mark"])
-        if session.scalar(sa.update(Workload).where(*unchanged).values(unsummarized=None).returning(Workload.id)):
+        its_row = Workload.id == workload_id
+        mark = session.scalar(sa.select(Workload.unsummarized).where(its_row).with_for_update(key_share=True))
+        # One that is already behind is stored too, or a workload that never rests would keep its first.
+        if mark is not None:
             session.execute(
                 insert(session, Summary).values(row).on_conflict_do_update(index_elements=["workload_id"], set_=row)
             )
+        if mark == row["mark"]:
+            session.execute(sa.update(Workload).where(its_row).values(unsummarized=None))
 
 
 def _summarize(db: Database, session: Session, workload: Workload) -> dict[str, Any]:
