@@ -1,3 +1,7 @@
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+
+import orjson
 import pytest
 
 from tests.support.service import expect, refusal, scaling_runs
@@ -42,6 +46,20 @@ def test_a_batch_answers_as_single_requests_do(service, path, ask):
         single = expect(ask(**configs[at], _level=0.9, **choice))
         assert answers[at]["prediction_interval"] == pytest.approx(single["prediction_interval"])
         assert answers[at]["extrapolated"] == single["extrapolated"] == (["vms"] if at > 16 else [])
+
+
+def test_requests_that_arrive_at_once_get_the_answers_that_they_get_alone(service, path):
+    queries = ["vms=2", "vms=30&codec=zstd", "vms=0", "vms=2&_level=0.5", "vms=4&codec=lz4", "vms=7", "vms=9"] * 6
+    url, key = service.client.base_url, service.client.headers.get("Authorization")
+    with ExitStack() as stack:
+        connections = [stack.enter_context(closing(HTTPConnection(url.host, url.port))) for _ in queries]
+        for connection, query in zip(connections, queries, strict=True):
+            connection.request("GET", f"{path}/predict?{query}", headers={"Authorization": key} if key else {})
+        answers = [orjson.loads(connection.getresponse().read()) for connection in connections]
+    for query, answer in zip(queries, answers, strict=True):
+        alone = service.client.get(f"{path}/predict?{query}").json()
+        assert answer.get("time_limit_s", 0) == pytest.approx(alone.get("time_limit_s", 0), rel=1e-9)
+        assert all(answer.get(field) == alone.get(field) for field in ("assumed", "extrapolated", "level", "detail"))
 
 
 def test_an_unseen_label_is_refused_unless_pooled_and_then_wider(ask):

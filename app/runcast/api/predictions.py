@@ -1,8 +1,7 @@
 """/v1/workloads/{name}/predict"""
 
 import re
-from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
@@ -14,6 +13,7 @@ from runcast.api.bodies import HEAVY_BODY_BYTES, bulk_body
 from runcast.api.openapi import json_body
 from runcast.api.queries import query_parameters, read_options, split_query
 from runcast.api.responses import JsonResponse
+from runcast.api.shortcuts import Gatherer, send_json
 from runcast.common.errors import Invalid, RuncastError
 from runcast.common.validation import (
     DEFAULT_LEVEL,
@@ -94,7 +94,8 @@ _CHOICE, _BATCH = TypeAdapter(ModelChoice), TypeAdapter(Batch)
 @router.get(PATH, response_model=Prediction, openapi_extra=query_parameters(QueryOptions))
 async def predict_one(context: Reader, name: str, request: Request) -> Response:
     config, options = _read_query(request.scope["query_string"])
-    return JsonResponse(_answer(await context.model(name, options.version, options.kind), config, options))
+    served = await context.model(name, options.version, options.kind)
+    return JsonResponse(_answer(served, options, [config])[0])
 
 
 @router.post(PATH, response_model=Predictions, openapi_extra=json_body(Batch))
@@ -116,24 +117,24 @@ class PredictionShortcut:
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
+        self._gatherer = Gatherer[dict[str, str], bytes]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        body = _answer_from_memory(scope) if scope.get("method") == "GET" else None
-        if body is None:
+        match = _PATH.fullmatch(scope["path"]) if scope.get("method") == "GET" else None
+        if not (match and (body := await self._answer_from_memory(scope, match[1]))):
             return await self.app(scope, receive, send)
         scope["route_path"] = PATH
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        return await send({"type": "http.response.body", "body": body})
+        return await send_json(send, body)
 
-
-def _answer_from_memory(scope: Scope) -> bytes | None:
-    if match := _PATH.fullmatch(scope["path"]):
-        with suppress(RuncastError):
+    async def _answer_from_memory(self, scope: Scope, name: str) -> bytes | None:
+        try:
             config, options = _read_query(scope["query_string"])
-            if served := scope["app"].state.context.cache.peek(match[1], options.version, options.kind):
-                return _answer(served, config, options)
-    return None
+            if not (served := scope["app"].state.context.cache.peek(name, options.version, options.kind)):
+                return None
+            # Equal options are nearly always one object, from the cache.
+            return await self._gatherer.ask((id(served), id(options)), config, partial(_answer, served, options))
+        except RuncastError:
+            return None
 
 
 def _read_query(query: bytes) -> tuple[dict[str, str], QueryOptions]:
@@ -146,8 +147,8 @@ def _options(*pairs: tuple[str, str]) -> QueryOptions:
     return read_options(QueryOptions, dict(pairs))
 
 
-def _answer(served: Served, config: dict[str, str], options: QueryOptions) -> bytes:
-    return predict(served, [config], options.level, options.deadline_s, options.unseen == "pool", options.assume)[0]
+def _answer(served: Served, options: QueryOptions, configs: list[dict[str, str]]) -> list[bytes]:
+    return predict(served, configs, options.level, options.deadline_s, options.unseen == "pool", options.assume)
 
 
 def _read_choice(body: bytes) -> ModelChoice:

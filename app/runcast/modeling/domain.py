@@ -13,6 +13,7 @@ from runcast.modeling.dimensions import Config, Dimensions
 from runcast.modeling.points import RESOURCE_ROLES, UNSEEN, Points
 
 COMBINATIONS = ("total_cores", "size_per_core")
+_ONE = np.ones(1)
 
 
 class MachineSize(NamedTuple):
@@ -92,13 +93,14 @@ class Domain:
         coordinates = _coordinates(points)
         outside = (coordinates < lowest) | (coordinates > highest)
         if not np.count_nonzero(outside):
-            return outside, np.ones(len(outside))
+            return outside, _ONE.repeat(len(outside))
         ratios = np.fmax(coordinates / most, least / coordinates)
         return outside, np.fmax.reduce(ratios, axis=1, initial=1.0, where=outside)
 
     def extrapolated(self, points: Points) -> list[list[str]]:
         """For each point, the dimensions outside what was measured or, if none is, the combinations."""
-        return [self.names_outside(row) if True in row else [] for row in self.extrapolation(points)[0].tolist()]
+        rows = self.extrapolation(points)[0].tolist()
+        return [names_outside(self.names, row) if True in row else [] for row in rows]
 
     def extrapolation_factor(self, points: Points) -> Floats:
         return self.extrapolation(points)[1]
@@ -118,11 +120,6 @@ class Domain:
         machines = {name: MachineSize(**size) for name, size in document["machines"].items()}
         dimensions = Dimensions(document["roles"], document["defaults"], document.get("units", {}))
         return cls(dimensions, machines, document["labels"], document["ranges"])
-
-    def names_outside(self, row: Sequence[int]) -> list[str]:
-        """Of one row of what `extrapolation` finds outside."""
-        dimensions = [name for name, flag in zip(self.names, row, strict=False) if flag]
-        return dimensions or [name for name, flag in zip(COMBINATIONS, row[-2:], strict=True) if flag]
 
     def _unseen(self, name: str, label: str) -> Invalid:
         measured = self.measured_labels[name]
@@ -154,7 +151,7 @@ class Domain:
         roles = self.dimensions.roles.values()
         picker = np.array([[role == wanted for wanted in RESOURCE_ROLES] for role in roles], dtype=np.float64)
         picker = picker.reshape(len(roles), len(RESOURCE_ROLES))
-        fallback: Floats = np.ones(len(RESOURCE_ROLES))
+        fallback: Floats = np.ones((1, len(RESOURCE_ROLES)))
         if name := self.dimensions.named("machine"):
             sizes = [*(self.machines.get(label, MachineSize()) for label in self.labels[name]), MachineSize()]
             fallback = np.array([(1, *size, 1) for size in sizes], dtype=np.float64)
@@ -163,11 +160,20 @@ class Domain:
     @cached_property
     def _bounds(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Of all coordinates, with a little slack; then of the resources alone, with NaN for the others."""
-        lowest, highest = spans = np.array([span or (-np.inf, np.inf) for span in self.ranges]).T
+        # Rows, since operands of one shape are the quickest, and most questions are about one point.
+        lowest, highest = spans = (
+            np.array([[span or (-np.inf, np.inf) for span in self.ranges]]).transpose(2, 0, 1).copy()
+        )
         is_resource = [role in RESOURCE_ROLES for role in self.dimensions.roles.values()] + [True] * len(COMBINATIONS)
         least, most = np.where(is_resource, spans, np.nan)
         # Products and quotients that are equal on paper can differ in the last bit.
         return lowest - 1e-12 * np.abs(lowest), highest + 1e-12 * np.abs(highest), least, most
+
+
+def names_outside(names: Sequence[str], row: Sequence[int]) -> list[str]:
+    """Of one row of what `Domain.extrapolation` finds outside."""
+    dimensions = [name for name, flag in zip(names, row, strict=False) if flag]
+    return dimensions or [name for name, flag in zip(COMBINATIONS, row[-2:], strict=True) if flag]
 
 
 def _coordinates(points: Points) -> Floats:

@@ -32,8 +32,12 @@ class Bounds(NamedTuple):
 
     @property
     def answered(self) -> Mask:
-        # NaN fails the comparison too.
-        return np.minimum(self.runtime_s, self.prediction_high_s) > 0
+        return has_answer(self)
+
+
+def has_answer(bounds: Bounds | Floats) -> Mask:
+    """Of `Bounds`, or its fields as rows: the runtime and the high end of a run are above zero, and not NaN."""
+    return np.minimum(bounds[0], bounds[4]) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,9 @@ class Tail:
     def step(cls, chance: float, factor: float) -> "Tail":
         """A `chance`, of under a half, that a run takes `factor` times the median."""
         return cls(np.where((1 - chance <= TAIL_LEVELS) & (TAIL_LEVELS > 0.5), np.log(max(factor, 1.0)), 0.0))
+
+    def weighted(self, weights: Floats) -> "Tail":
+        return Tail(self.quantiles, self.scale, weights, self._tables, self._latest)
 
     def to_json(self) -> dict[str, Any]:
         return {"quantiles": self.quantiles.round(5).tolist(), "scale": round(self.scale, 5)}
@@ -164,12 +171,17 @@ class Forecast:
 
     def bounds(self, level: float) -> Bounds:
         """Central intervals that hold with probability `level`, and the one-sided limit that does."""
+        return Bounds(*self.bounds_array(level))
+
+    def bounds_array(self, level: float) -> Floats:
+        """(6, n): the fields of `Bounds`."""
         offsets = _multipliers(self.degrees_of_freedom, level).dot(np.array((self.typical_scale, self.run_scale)))
         if self.upper_stretch is not None:
-            np.multiply(offsets, self.upper_stretch, out=offsets, where=offsets > 0)
+            np.multiply(offsets, self.upper_stretch, out=offsets, where=offsets > 0.0)
         for tail in self.tails:
             self._lift(offsets[4:], tail, level)
-        return Bounds(*self._seconds(offsets + self.center))
+        offsets += self.center
+        return self._seconds(offsets)
 
     def quantile(self, level: float) -> Floats:
         """The seconds within which one run ends with probability `level`."""

@@ -14,7 +14,8 @@ _DATA_BYTES = MEMORY_BYTES | BYTES
 
 def split_amount(text: str) -> tuple[float, str] | None:
     """The number and the unit, in lower case."""
-    found = _AMOUNT.fullmatch(text[:100])
+    # Nearly all are bare numbers, on which the pattern is slow to fail.
+    found = None if text[-1:].isdigit() else _AMOUNT.fullmatch(text[:100])
     return (float(found[1]), found[2].lower()) if found and found[2].lower() in _DATA_BYTES else None
 
 

@@ -1,7 +1,6 @@
 """Predicts from a fitted Gaussian process."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -121,12 +120,12 @@ class GaussianProcess:
         self.run_variance: float = parameters["run_variance"]
 
     def forecast(self, points: Points) -> Forecast:
-        measured = not np.count_nonzero(points.values.take(self._unvaried, axis=1) != self._measured)
-        moments = in_blocks(self._moments if measured else self._assumed, points, self._block)
+        assumes = len(self._unvaried) and np.count_nonzero(points.values.take(self._unvaried, axis=1) != self._measured)
+        moments = in_blocks(self._assumed if assumes else self._moments, points, self._block)
         center, typical, scales, novelty = moments
         forecast = Forecast(center, typical, scales[0], self._degrees_of_freedom, True, scales[1] / scales[0])
         if np.count_nonzero(novelty > _LEAST_NOVELTY):
-            forecast.tails = (replace(_SURPRISE, weights=np.clip(novelty - _LEAST_NOVELTY, 0, 1)),)
+            forecast.tails = (_SURPRISE.weighted(np.minimum(np.maximum(novelty - _LEAST_NOVELTY, 0.0), 1.0)),)
         return forecast
 
     def covariance(self, left: Points, right: Points) -> Floats:

@@ -4,7 +4,7 @@ Working by column and filling in a template, with no object for each answer, is 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from operator import add, itemgetter
@@ -17,7 +17,8 @@ from runcast.common.arrays import Floats
 from runcast.common.errors import Invalid
 from runcast.common.validation import DEFAULT_LEVEL
 from runcast.modeling.dimensions import plain_config
-from runcast.modeling.domain import Domain
+from runcast.modeling.domain import Domain, names_outside
+from runcast.modeling.forecast import has_answer
 from runcast.modeling.points import Points
 from runcast.modeling.predictor import Predictor
 from runcast.services.serving.model_cache import Served
@@ -27,6 +28,8 @@ Configs = Sequence[Mapping[str, Any]]
 MAX_CONFIGS = 100_000
 # Small enough that the pieces of text stay in the processor's cache.
 _ROWS_AT_A_TIME = 1024
+# Fewer configurations are quicker to check one by one.
+_LEAST_BY_COLUMN = 32
 
 
 class NoAnswer(Invalid):
@@ -78,7 +81,7 @@ def _predict_alike(
     extrapolated, risks = _extrapolated(domain, points), _risks(predictor, points)
     template = _template(orjson.dumps(served.label), assumed, level, deadline_s is not None)
     answers: list[bytes] = []
-    for start in range(0, len(points), _ROWS_AT_A_TIME):
+    for start in range(0, len(configs), _ROWS_AT_A_TIME):
         rows = slice(start, start + _ROWS_AT_A_TIME)
         texts = iter(orjson.dumps(numbers[rows].ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b","))
         answers += map(template.__mod__, zip(*[texts] * numbers.shape[1], extrapolated[rows], risks[rows], strict=True))
@@ -107,24 +110,27 @@ def _template(model: bytes, assumed: bytes, level: float, has_deadline: bool) ->
 def _figures(served: Served, predictor: Predictor, points: Points, level: float, deadline_s: float | None) -> Floats:
     """(n, 6): the fields of `Bounds`. With a deadline, a seventh column holds the chance of meeting it."""
     forecast = predictor.model.forecast(points)
-    bounds = forecast.bounds(level)
-    columns = np.array(bounds if deadline_s is None else (*bounds, forecast.probability_within(deadline_s)))
-    if np.count_nonzero(answered := bounds.answered) < len(answered):
+    columns = forecast.bounds_array(level)
+    if False in (answered := has_answer(columns).tolist()):
         raise NoAnswer(
             f"Version {served.version} ({served.predictor.kind}) has no runtime above zero for this configuration. "
             "Measure near it, or train another kind.",
-            position=int(answered.argmin()),
+            position=answered.index(False),
         )
-    return columns.T
+    return (columns if deadline_s is None else np.vstack((columns, forecast.probability_within(deadline_s)))).T
 
 
 def _extrapolated(domain: Domain, points: Points) -> list[bytes]:
     """The value of `extrapolated`, and the field after it."""
     outside, factors = domain.extrapolation(points)
     patterns = outside.view(f"V{outside.shape[1]}").ravel().tolist()
-    texts = {each: orjson.dumps(domain.names_outside(each)) + b',"extrapolation_factor":' for each in set(patterns)}
     numbers = orjson.dumps(factors, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-    return list(map(add, map(texts.__getitem__, patterns), numbers))
+    return list(map(add, map(_names_outside(*domain.names), patterns), numbers))
+
+
+@lru_cache(maxsize=1024)
+def _names_outside(*names: str) -> Callable[[bytes], bytes]:
+    return lru_cache(maxsize=64)(lambda row: orjson.dumps(names_outside(names, row)) + b',"extrapolation_factor":')
 
 
 def _risks(predictor: Predictor, points: Points) -> list[bytes]:
@@ -144,8 +150,8 @@ def _encode_by_row(domain: Domain, configs: Configs, pool: bool) -> Points:
 
 
 def _encode_by_column(domain: Domain, configs: Configs, pool: bool) -> Points | None:
-    """None unless the configurations are several and valid."""
-    if len(configs) < 2:
+    """None unless the configurations are many and valid."""
+    if len(configs) < _LEAST_BY_COLUMN:
         return None
     with suppress(Invalid, KeyError, TypeError, OverflowError):
         values = np.tile(domain.encode([domain.dimensions.check(configs[0])], pool).values, (len(configs), 1))
@@ -166,6 +172,9 @@ def _column(domain: Domain, configs: Configs, name: str, pool: bool) -> Floats:
     # As keys, 1 and True are one, which as labels they are not.
     if len(types) > 1:
         raise TypeError(name)
+    if not domain.dimensions.is_label(name):
+        amounts = {each: domain.dimensions.value(name, each) for each in set(given)}
+        return np.array([amounts[each] for each in given], dtype=np.float64)
     at = domain.names.index(name)
     codes = {each: domain.row(domain.dimensions.check({**configs[0], name: each}), pool)[at] for each in set(given)}
     return np.array([codes[each] for each in given], dtype=np.float64)
