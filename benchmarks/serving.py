@@ -1,9 +1,11 @@
 """Predictions over HTTP: their cost, their tail under heavy neighbours, and batches."""
 
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median
 
 import httpx
@@ -12,11 +14,13 @@ import orjson
 from benchmarks.load.empty_route import empty_server
 from benchmarks.load.installation import DATABASES, as_csv, installation, random_configs, random_runs
 from benchmarks.load.wrk import Load, load
+from benchmarks.spark.speed import write_log
 from benchmarks.support import best_time_s, print_table
 from runcast.modeling.kinds import KINDS
 from tests.support.service import Service, expect
 
 ROUNDS = 3
+CONNECTIONS = (16, 1)
 BATCH_SIZES = (1000, 100_000)
 # The K-Means runs came without a profile, and `hybrid` needs one. What a prediction costs does not depend on it.
 PROFILED = {
@@ -33,16 +37,38 @@ MILLION_CONFIGURATIONS = {
 
 def main() -> None:
     with installation("PostgreSQL") as service, empty_server() as empty:
+        costs = [f"× an empty route, {count} at once" for count in CONNECTIONS]
         batches = [f"batch of {size:,}" for size in BATCH_SIZES]
-        header = ("kind", "CPU per prediction", "empty route", "ratio", *batches)
-        print_table("Predictions", header, _kinds(service, empty))
+        print_table("Predictions", ("model", *costs, *batches), [*_kinds(service, empty), _traced(service, empty)])
     rows = (row for database in DATABASES for row in _tails(database))
     print_table("p99 of predictions", ("database", "meanwhile", "idle", "busy", "ratio"), rows)
 
 
-def _predict(service: Service, path: str, **options: int) -> Load:
+def _predict(service: Service, path: str, query: str = "", **options: int) -> Load:
     headers = {"Authorization": service.client.headers["Authorization"]}
-    return load(f"{service.url}{path}/predict?", service.process.pid, headers, **options)
+    return load(f"{service.url}{path}/predict?{query}", service.process.pid, headers, **options)
+
+
+def _costs(service: Service, empty: tuple[str, int], path: str, query: str = "") -> tuple[list[str], float]:
+    """CPU over the empty route's for each of CONNECTIONS, and the most predictions a second."""
+    ratios, rates = [], []
+    for count in CONNECTIONS:
+        # In turns, so that both meet the machine in the same state.
+        options = {"seconds": 1, "connections": count}
+        rounds = [(_predict(service, path, query, **options), load(*empty, {}, **options)) for _ in range(ROUNDS)]
+        ratios.append(f"{median(ours.cpu_s / theirs.cpu_s for ours, theirs in rounds):.2f}")
+        rates += [ours.per_second for ours, _ in rounds]
+    return ratios, max(rates)
+
+
+def _traced(service: Service, empty: tuple[str, int]) -> tuple[str, ...]:
+    path = "/v1/workloads/traced"
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(log := Path(folder, "log"), 5, 200)
+        expect(service.client.post(f"{path}/imports", content=log.read_bytes()), 201)
+    service.train(path)
+    ratios, _ = _costs(service, empty, path, "cores=4&memory_gb=4&input=1000000&executors=")
+    return "gp with task traces", *ratios, *[""] * len(BATCH_SIZES)
 
 
 def _kinds(service: Service, empty: tuple[str, int]) -> Iterator[tuple[str, ...]]:
@@ -50,12 +76,9 @@ def _kinds(service: Service, empty: tuple[str, int]) -> Iterator[tuple[str, ...]
     expect(service.client.put(f"{path}/profile", json=PROFILED))
     for kind in KINDS:
         expect(service.client.put(f"{path}/live", json={"version": service.train(path, kind)}))
-        # In turns, so that both meet the machine in the same state.
-        rounds = [(_predict(service, path), load(*empty, {})) for _ in range(ROUNDS)]
-        ours_s, empty_s = (median(each.cpu_s for each in side) for side in zip(*rounds, strict=True))
-        single_rate = max(ours.per_second for ours, _ in rounds)
+        ratios, single_rate = _costs(service, empty, path)
         gains = (f"{_batch_rate(service, path, size) / single_rate:.0f}×" for size in BATCH_SIZES)
-        yield kind, f"{ours_s * 1e6:.0f} µs", f"{empty_s * 1e6:.0f} µs", f"{ours_s / empty_s:.2f}", *gains
+        yield kind, *ratios, *gains
 
 
 def _batch_rate(service: Service, path: str, size: int) -> float:

@@ -65,7 +65,6 @@ def main() -> None:
             sleeping.run_all(Path(folder))
             real_spark(Path(folder))
     print_table("An analysis", ("tasks", "stages", "reading", "reading and analysis", "ratio"), speed.analysis_rows())
-    print_table("A prediction", ("CPU", "empty route", "ratio"), [speed.prediction_row()])
 
 
 if __name__ == "__main__":
