@@ -8,7 +8,7 @@ PATH_VALUES = {
     "runs": "run-1",
     "machines": "m5.xlarge",
     "sites": "my-cluster",
-    "training-holds": "my-campaign",
+    "holds": "my-campaign",
 }
 
 _CONFIG = {"nodes": 4, "input_gb": 100}
