@@ -1,6 +1,7 @@
 """Jobs as runs of one workload."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 
@@ -10,7 +11,7 @@ from runcast.formats.jobs import SUPERSEDED, Fact, LoggedJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Reading, Remarks
 from runcast.formats.run import NewRun
-from runcast.modeling.dimensions import Dimensions, plain
+from runcast.modeling.dimensions import Dimensions, Value, plain
 
 MAY_GO_ON = "The log has no end event, so its application may still be running."
 
@@ -78,6 +79,14 @@ class JobSource:
         files = [job.file for job in jobs]
         return Reading(runs, recipe.roles, recipe.described, lambda at: jobs[at].place, files, recipe.size_unit)
 
+    def possible_configs(
+        self, chosen: Sequence[int], options: ImportOptions, target: Dimensions
+    ) -> list[tuple[dict[str, Value], dict[str, Value]]]:
+        """Of each chosen job: as it is read now, and as it was formerly."""
+        jobs = [self.jobs[at] for at in chosen]
+        recipe = Recipe(jobs, self.facts, options, target, Remarks())
+        return [(recipe.config(job), recipe.config(_as_formerly(job))) for job in jobs]
+
     def _recurring_jobs(self) -> list[str]:
         @cache
         def recurring(application: str, user: str, program: str) -> str:
@@ -86,6 +95,11 @@ class JobSource:
             return f"{name}-{digest(f'{user} {program}')}" if (user or program) and is_default_name(name) else name
 
         return [recurring(str(job.facts["name"]), str(job.facts.get("user", "")), job.program) for job in self.jobs]
+
+
+def _as_formerly(job: LoggedJob) -> LoggedJob:
+    facts = {**job.facts, **job.former_facts}
+    return replace(job, facts={name: value for name, value in facts.items() if value is not None})
 
 
 def _fullest(jobs: Sequence[LoggedJob], remarks: Remarks) -> list[LoggedJob]:

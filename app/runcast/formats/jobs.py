@@ -36,6 +36,8 @@ class LoggedJob:
     former_ids: Sequence[str] = ()
     # Other values with which it may have been stored, by a reader that counted otherwise. None is for no value.
     former_facts: Mapping[str, Value | None] = field(default_factory=dict)
+    # Whether each of its records may have been stored as a run, with values that are unknown here.
+    was_read_in_parts: bool = False
     # False if the log has no end event, so that it may yet go on.
     ended: bool = True
     failure: FailureKind | None = None

@@ -28,13 +28,20 @@ def _read(file: File, remarks: Remarks) -> Iterator[LoggedJob]:
         remarks.leave_out("It is a step of a Slurm job.", f"{file.label}Job {step}")
     if jobs and all(job.name is None for job in jobs):
         remarks.warn(f"{file.label}The sacct output has no JobName, so its applications cannot be told apart.")
-    return map(_logged, jobs)
+    logged = list(map(_logged, jobs))
+    # With another delimiter, the output used to be read as any table is: a run for each step too.
+    if "|" not in file.opening:
+        by_id = {job.id: job for job in logged}
+        for step in steps:
+            if job := by_id.get(step.partition(".")[0]):
+                job.former_ids, job.was_read_in_parts = [*job.former_ids, step], True
+    return iter(logged)
 
 
 def _logged(job: SlurmJob) -> LoggedJob:
     logged = LoggedJob(job.id, {"name": job.name or "slurm"}, job.elapsed_s, former_ids=job.components)
     logged.finished_at = None if job.ended_at is None else datetime.fromtimestamp(job.ended_at, UTC)
-    logged.unusable = _why_no_run(job)
+    logged.unusable, logged.was_read_in_parts = _why_no_run(job), bool(job.components)
     if not logged.unusable:
         logged.status, logged.failure = _OUTCOMES[job.state]
         labels = {"user": job.user, "partition": job.partition, "account": job.account, "qos": job.qos}

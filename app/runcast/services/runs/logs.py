@@ -4,6 +4,7 @@ from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,7 +16,7 @@ from runcast.formats.jobs import SUPERSEDED, LoggedJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Reading, Remarks
 from runcast.formats.run import NewRun
-from runcast.modeling.dimensions import Dimensions
+from runcast.modeling.dimensions import Dimensions, plain
 from runcast.services.runs.plan import LACKS, Plan, is_automatic
 from runcast.store.runs import HAPPENED_AT, StoredRun
 from runcast.store.tables import Import, Run
@@ -187,6 +188,11 @@ class Logs:
                 f"Some logs were imported with other options, and stay as they are. To read them with these, "
                 f"import with `replace={earlier.id}`."
             )
+        elif differs and at in self._overridden:
+            self._remarks.warn(
+                "Some logs were imported with values that they do not give, as by `set` or `map`, and stay as they "
+                "are. To read them without those, import them into a new workload."
+            )
         plan.count_duplicate(stored.sequence)
 
     def _is_read_again(self, at: int, stored: StoredRun, run: NewRun) -> bool:
@@ -194,7 +200,27 @@ class Logs:
         job = self._jobs[at]
         is_shorter = not job.ended and job.runtime_s < (stored.runtime_s or 0)
         is_thinner = (stored.profile or stored.profile_dropped) and not run.profile and run.status == stored.status
-        return stored.imported and not (is_shorter or is_thinner or self._read_otherwise_by(stored))
+        is_the_users = not stored.imported or self._read_otherwise_by(stored) or at in self._overridden
+        return not (is_shorter or is_thinner or is_the_users)
+
+    @cached_property
+    def _overridden(self) -> set[int]:
+        """The jobs whose runs were stored with no record of the options, and have a value that no reader gives."""
+        plan = self._plan
+        unrecorded = [
+            at
+            for at, run in self._matches.items()
+            if run.imported and not (self._jobs[at].was_read_in_parts or plan.stored_by(run))
+        ]
+        if not (unrecorded and plan.target):
+            return set()
+        possible = self._source.possible_configs([self._chosen[at] for at in unrecorded], self._options, plan.target)
+        return {
+            at
+            for at, configs in zip(unrecorded, possible, strict=True)
+            for name, value in self._matches[at].config.items()
+            if str(plain(value)) not in (str(plain(each[name])) for each in configs if name in each)
+        }
 
     def _read_otherwise_by(self, stored: StoredRun) -> Import | None:
         record = self._plan.stored_by(stored)
@@ -203,7 +229,8 @@ class Logs:
 
     def _absorb(self, job: LoggedJob, match: StoredRun) -> None:
         for other in filter(None, map(self._stored.get, job.former_ids)):
-            if other.sequence != match.sequence and (has_its_start(job, other) or has_its_runtime(job, other)):
+            is_its = other.id.startswith(f"{match.id}.") or has_its_start(job, other) or has_its_runtime(job, other)
+            if other.sequence != match.sequence and is_its:
                 exclude(self._plan, other, f"It is a part of the job {match.id}.", self._remarks)
 
     def _last_attempts(self, chosen: Sequence[int]) -> list[int]:
