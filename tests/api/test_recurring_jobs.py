@@ -154,3 +154,24 @@ def test_a_stored_run_whose_log_is_no_longer_read_as_one_is_excluded(fleet):
     )
     fleet.send(batch)
     assert (fleet.send(stream), fleet.runs("clicks")[0]["excluded"]) == ((0, 1, 0), True)
+
+
+@pytest.mark.parametrize("route", ["/v1/imports", "/v1/workloads/etl/imports"])
+@pytest.mark.parametrize(
+    ("name", "content", "why"),
+    [
+        ("conf.json", '{"retries": 3, "own', "not valid JSON"),
+        ("ragged.csv", "vms,runtime_s\n1,5\n2,4,9\n3,3\n", "3 cells"),
+        ("times.csv", "vms,runtime_s\n1,5\n2,soon\n", "'soon'"),
+        ("etl.csv", "executors,cores,memory_gb,input,runtime_s\n2,2,4,9,-4\n", "-4"),
+    ],
+)
+def test_a_bad_table_is_left_out_among_logs_and_refused_among_tables(fleet, route, name, content, why):
+    tables = zipped({f"logs/{name}": content, "logs/good.csv": "vms,runtime_s\n1,5\n"})
+    assert why in refusal(fleet.client.post(f"{route}?where=file:*", content=tables))
+    good = {f"logs/{night}": nightly_log("etl", night) for night in (1, 2)}
+    answer = expect(fleet.client.post(route, content=zipped({f"logs/{name}": content, **good})), 201)
+    (left_out,) = answer["left_out"]
+    assert fleet.sizes == {"etl": 2}
+    assert why in left_out["reason"]
+    assert name in str(left_out)

@@ -24,7 +24,7 @@ def choose(sources: Sequence[Source], options: ImportOptions, remarks: Remarks) 
     parts: list[Part] = [(source, range(len(source))) for source in sources]
     for field, its_globs in globs.items():
         matches = re.compile("|".join(map(translate, its_globs))).match
-        before, columns = _count(parts), _columns("where", field, parts)
+        before, columns = count_entries(parts), _columns("where", field, parts)
         wanted = {value for values in columns for value in set(values) if matches(value) or value in its_globs}
         parts = [
             (source, [at for at in chosen if values[at] in wanted])
@@ -33,7 +33,7 @@ def choose(sources: Sequence[Source], options: ImportOptions, remarks: Remarks) 
         if not wanted:
             found = listing(dict.fromkeys(value for values in columns for value in values))
             raise Invalid(f"where: no {quote(field)} matches {listing(its_globs)}. The values are {found}.")
-        if dropped := before - _count(parts):
+        if dropped := before - count_entries(parts):
             remarks.leave_out(f"Its {quote(field)} does not match `where`.", count=dropped)
     return [part for part in parts if part[1]]
 
@@ -102,5 +102,5 @@ def _columns(option: str, field: str, parts: Sequence[Part]) -> list[Sequence[st
     return [values or [""] * len(source) for values, (source, _) in zip(columns, parts, strict=True)]
 
 
-def _count(parts: Sequence[Part]) -> int:
+def count_entries(parts: Sequence[Part]) -> int:
     return sum(len(chosen) for _, chosen in parts)

@@ -33,6 +33,7 @@ _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticErro
 def read_upload(path: Path, options: ImportOptions, remarks: Remarks) -> list[Source]:
     upload = _Upload(options, remarks)
     upload.add(replace(File.at(path), options=options), nesting=0)
+    upload.leave_out_unreadable()
     logs = [JobSource(jobs, LOG_FORMATS[name].facts, remarks, options) for name, jobs in upload.jobs.items()]
     return [source for source in (*upload.tables, *logs) if len(source)]
 
@@ -41,6 +42,7 @@ class _Upload:
     def __init__(self, options: ImportOptions, remarks: Remarks) -> None:
         self._options, self._remarks = options, remarks
         self._entries = 0
+        self._unreadable: list[tuple[File, Invalid]] = []
         self.tables: list[Source] = []
         self.jobs: dict[str, list[LoggedJob]] = {}
 
@@ -55,8 +57,19 @@ class _Upload:
             if not file.name:
                 raise
             self._remarks.leave_out(nothing.reason, file.name)
+        except Invalid as error:
+            if not file.name:
+                raise
+            self._unreadable.append((file, error))
         if self._entries > MAX_ROWS:
             raise TooLarge(f"The upload holds over {MAX_ROWS:,} rows and jobs, which is the limit. Send it in parts.")
+
+    def leave_out_unreadable(self) -> None:
+        """Among logs such a file is a stray. Among tables it was meant to be read, and so refuses them all."""
+        for file, error in self._unreadable:
+            if not any(self.jobs.values()):
+                raise error
+            self._remarks.leave_out(error.detail.removeprefix(file.label), file.name)
 
     def _add_archive(self, file: File, nesting: int) -> None:
         if nesting >= _MAX_NESTING:

@@ -2,10 +2,11 @@
 
 import hashlib
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from runcast.formats.job_source import JobSource
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import LeftOut, Remarks, naming
 from runcast.formats.run import RunStatus
-from runcast.formats.selection import Part, check_ignored, check_unmixed, choose
+from runcast.formats.selection import Part, check_ignored, check_unmixed, choose, count_entries
 from runcast.modeling.dimensions import plain_config
 from runcast.services.runs.ingest import Stored
 from runcast.services.runs.logs import exclude
@@ -172,8 +173,9 @@ class _Upload:
         routes, disowned = router.route(self._parts), router.disowned()
         plans, groups = [], []
         for name in sorted({*routes, *(disowned if destination.is_by_job and not destination.prefix else ())}):
-            plan, parts = Plan(session, name, removed.get(name, set())), routes.get(name, [])
-            if parts and not self._fill(plan, parts, remarks, is_named=name in router.named):
+            parts, blank = routes.get(name, []), partial(Plan, session, name, removed.get(name, set()))
+            plan = self._filled(blank, parts, remarks, is_named=name in router.named) if parts else blank()
+            if plan is None:
                 continue
             for run in plan.stored_by_id(list(disowned.get(name, ()))).values():
                 plan.updated += exclude(plan, run, disowned[name][run.id], remarks)
@@ -185,9 +187,11 @@ class _Upload:
             raise _nothing_to_store(remarks)
         return _Draft(plans, groups, remarks, replaced, {each.name: each.import_revision for each in touched})
 
-    def _fill(self, plan: Plan, parts: Sequence[Part], remarks: Remarks, is_named: bool) -> bool:
-        """False if a job's logs do not fit its workload, which must not keep every other job out."""
-        options, destination = self._options, self._destination
+    def _filled(
+        self, blank: Callable[[], Plan], parts: Sequence[Part], remarks: Remarks, is_named: bool
+    ) -> Plan | None:
+        """Neither a stray table nor a job whose logs do not fit its workload may keep the other logs out."""
+        plan, options, destination = blank(), self._options, self._destination
         if destination.field:
             # Within a workload the field never varies.
             options = options.model_copy(update={"ignore": [*options.ignore, destination.field]})
@@ -197,13 +201,17 @@ class _Upload:
                     check_unmixed(parts, options, plan.target, not is_named, remarks)
                 fill_plan(plan, parts, options, remarks, destination.is_by_job)
         except Invalid as error:
-            are_logs = all(isinstance(source, JobSource) for source, _ in parts)
-            count = sum(len(chosen) for _, chosen in parts)
-            if not (destination.is_by_job and are_logs) or count == sum(len(chosen) for _, chosen in self._parts):
+            logs, all_logs = _logs(parts), _logs(self._parts)
+            has_tables, is_mix = len(logs) < len(parts), "names" in error.members
+            if has_tables and all_logs and not (is_mix and logs):
+                lost, kept = count_entries(parts) - count_entries(logs), logs
+            elif not has_tables and destination.is_by_job and count_entries(logs) < count_entries(self._parts):
+                lost, kept = count_entries(logs), []
+            else:
                 raise
-            remarks.leave_out(error.detail.removesuffix(" Nothing was stored."), count=count)
-            return False
-        return True
+            remarks.leave_out(error.detail.removesuffix(" Nothing was stored."), count=lost)
+            return self._filled(blank, kept, remarks, is_named) if kept else None
+        return plan
 
     def _write(self, db: Database, draft: _Draft) -> str:
         plans = {plan.name: plan for plan in draft.plans}
@@ -236,6 +244,10 @@ class _Upload:
         session.add(record)
         session.flush()
         return record
+
+
+def _logs(parts: Sequence[Part]) -> list[Part]:
+    return [part for part in parts if isinstance(part[0], JobSource)]
 
 
 def _read_otherwise(earlier: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
