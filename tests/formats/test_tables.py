@@ -212,6 +212,9 @@ def test_numbers_read_back_in_any_locale(imported, hundredths, marks):
         "memoryBytesSpilled",
         "output_rows",
         "failed_tasks",
+        "cpu_pct",
+        "%MEM",
+        "cache_hit_ratio",
     ],
 )
 def test_what_an_engine_meters_is_no_dimension(imported, title):

@@ -1,5 +1,6 @@
 """Flink jobs, from the REST API's answers, the archive of finished jobs, or what `flink run` prints."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -14,11 +15,12 @@ _ARCHIVE = re.compile(r'\{\s*"archive"\s*:\s*\[')
 _VERTEX = re.compile(r'"subtasks"\s*:\s*\[\s*\{\s*"subtask"')
 _SUBMITTED = re.compile(r"^Job has been submitted with JobID ([0-9a-f]{32})", re.MULTILINE)
 # Whatever collects the output may put something before each line.
-_FINISHED = re.compile(r"Job with JobID ([0-9a-f]{32}) has finished\.\s*\n.{0,200}?Job Runtime: (\d+) ms")
+_FINISHED = re.compile(r"Job with JobID ([0-9a-f]{32}) has finished\.\s*[\r\n].{0,200}?Job Runtime: (\d+) ms")
 # Under high availability an application's jobs have the id zero, or a hash of the cluster's name and then zeros.
 _FIXED_ID_ENDING = "0" * 16
 # A stream that was stopped is FINISHED, like a bounded job in streaming mode. Few of those take this long.
 _LONGEST_BOUNDED_S = 12 * 3600
+_EARLIEST_MS = 10**11
 _STOPPED = "The Flink job is a stream that was stopped, so its duration is no runtime."
 _MAYBE_STOPPED = "It ran in streaming mode. If it was stopped before the end of its input, exclude the run."
 _ENDINGS = {"FAILED": "The Flink job failed.", "CANCELED": "The Flink job was cancelled."}
@@ -28,14 +30,18 @@ def _recognises(file: File) -> bool:
     if _is_rest_answer(file) or _has_printed_job(file.opening):
         return True
     # The client's lines can come after any amount of logging.
+    encoding = json.detect_encoding(file.head)
+    # PowerShell redirects in UTF-16, without a byte order mark past the start.
+    encoding = "utf-16-le" if encoding == "utf-16" else encoding.removesuffix("-sig")
+    marker = "JobID ".encode(encoding)
     with file.open(counted=False) as stream:
         last = b""
         for _ in range(MAX_WHOLE_BYTES // MB):
             if not (piece := stream.read(MB)):
                 break
-            if b"JobID " in (both := last + piece) and _has_printed_job(both.decode(errors="replace")):
+            if marker in (both := last + piece) and _has_printed_job(both.decode(encoding, "replace")):
                 return True
-            last = piece[-400:]
+            last = piece[-800:]
     return False
 
 
@@ -80,6 +86,8 @@ def _job(about: dict[str, Any], was_stopped: bool = False) -> LoggedJob:
     if about["state"] != "FINISHED":
         job.unusable = _ENDINGS.get(about["state"], "The Flink job is still running.")
         return job
+    if about["end-time"] < _EARLIEST_MS:
+        raise NoRuns("The Flink job's end-time is not in milliseconds since 1970.", "Send Flink's answer unchanged.")
     job.runtime_s, job.finished_at = about["duration"] / 1000, from_epoch_ms(about["end-time"])
     _tell_apart(job, about["end-time"] - about["duration"])
     if vertices := about.get("vertices"):

@@ -8,7 +8,7 @@ from runcast.formats.files import File
 from runcast.formats.reading import NoRuns, Remarks
 from runcast.formats.sites.columns import Columns, jobs_from
 from runcast.formats.tables.header import Header
-from runcast.formats.tables.numbers import Unreadable, plain_text, read_cells
+from runcast.formats.tables.numbers import Unreadable, plain_text, read_cells, read_numbers
 from runcast.formats.tables.table import Cell
 
 # `rchar` is no input size to learn from: it is known only once the task has ended.
@@ -42,7 +42,7 @@ _STATUSES: dict[str, JobStatus] = {
     "new": "pending",
 }
 # 128 plus a signal: the kernel's KILL for lack of memory, and the USR2 that a scheduler sends just before the limit.
-_EXITS: dict[str, JobStatus] = {"137": "out_of_memory", "140": "timed_out"}
+_EXITS: dict[float | None, JobStatus] = {137: "out_of_memory", 140: "timed_out"}
 _NEAR_THE_LIMIT = 0.98
 _TAG = re.compile(r" \(.*", re.DOTALL)
 
@@ -61,14 +61,14 @@ def read_trace(file: File, header: Header, remarks: Remarks) -> Iterator[SiteJob
     fields = columns.read(_RAW_UNITS, remarks)
     fields["status"] = read_cells(table, columns.found["status"], _status)
     unknown = [None] * len(table.row_numbers)
-    exits = read_cells(table, columns.found["exit"], plain_text) if "exit" in columns.found else unknown
+    exits = read_numbers(table, columns.found["exit"], None) if "exit" in columns.found else unknown
     for job, code, duration_s in zip(jobs_from(fields), exits, fields.get("duration_s", unknown), strict=True):
         job.name, job.nodes = job.name and _TAG.sub("", job.name), 1
         if job.finished_at is None and job.submitted_at and duration_s and not job.in_flight:
             job.finished_at = job.submitted_at + duration_s
         if job.status == "failed":
             is_at_limit = job.requested_s and (job.elapsed_s or 0) >= _NEAR_THE_LIMIT * job.requested_s
-            job.status = "timed_out" if is_at_limit else _EXITS.get(code or "", "failed")
+            job.status = "timed_out" if is_at_limit else _EXITS.get(code, "failed")
         yield job
 
 

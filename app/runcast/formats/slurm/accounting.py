@@ -80,6 +80,12 @@ def read_accounting(file: File, remarks: Remarks) -> tuple[list[SlurmJob], list[
             remarks.leave_out("Another record tells how this Slurm job ended.", f"{file.label}Job {job_id}")
         else:
             namesakes.append(job)
+    # In the last column, a line that was pasted in below a record cannot be told from more of its name.
+    if broken := next((job for jobs in by_id.values() for job in jobs if "\n" in (job.name or "")), None):
+        remarks.warn(
+            f"{file.label}Job {broken.id} has a name of several lines, {quote(broken.name)}. "
+            "If a line is not sacct's own, remove it."
+        )
     if clock.assumed_utc:
         remarks.warn("sacct's times name no zone, so UTC was assumed. If it ran in another, give `timezone`.")
     if clock.unreadable:

@@ -53,7 +53,7 @@ _RESULT_NOUNS = _RESULT_QUALIFIERS | frozenset(
 _METERED_WORDS = frozenset(
     _keys(
         "shuffle shuffled spill spills spilled gc output written write writes failed killed retried retries skew "
-        "idle wait waited evicted util faults swapped"
+        "idle wait waited evicted util faults swapped hit hits miss misses"
     )
 )
 _AMOUNT_WORDS = frozenset(
@@ -61,6 +61,7 @@ _AMOUNT_WORDS = frozenset(
         "bytes size records rows pct percent percentage ratio count total read write tasks stages disk memory mem cpu"
     )
 )
+_RESOURCES, _PERCENT = frozenset(_keys("cpu gpu mem memory")), frozenset(_keys("pct percent"))
 _TUNING_WORDS = frozenset(
     _keys("partitions buffer threshold threads compress compression codec enabled format block batch allowed mapreduce")
 )
@@ -96,5 +97,7 @@ def _is_result(title: Title, keys: frozenset[str], is_number: bool) -> bool:
     sounds_so = is_time or title.words[0] in _RESULT_QUALIFIERS or title.words[-1] in _RESULT_NOUNS
     words = set(title.words)
     has_amount = title.unit or "%" in title.text or words & _AMOUNT_WORDS or words <= _METERED_WORDS
-    is_metered = is_number and words & _METERED_WORDS and has_amount and not words & {"input", *_TUNING_WORDS}
+    is_load = words - _PERCENT <= _RESOURCES and words & _RESOURCES and ("%" in title.text or words & _PERCENT)
+    is_counted = (words & _METERED_WORDS and has_amount) or is_load
+    is_metered = is_number and is_counted and not words & {"input", *_TUNING_WORDS}
     return bool(sounds_so or is_metered) and not words & _SETTING_WORDS

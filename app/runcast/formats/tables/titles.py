@@ -9,6 +9,8 @@ from runcast.notation.units import UNITS
 _BRACKETED = re.compile(r"\s*[(\[]\s*(?:in )?([^()\[\]]*?)\s*[)\]]$")
 _CLOCKS = {"hh:mm:ss": None, "h:mm:ss": None, "mm:ss": "min", "m:ss": "min", "hh:mm": "h", "h:mm": "h"}
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])(?<![KMGTP]i)")
+# What turns MemoryGiB into words or snake case splits its unit too.
+_SPLIT_UNIT = re.compile(r"(?<=[ _][kmgt]i)[ _](?=b$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Title:
 
     @classmethod
     def of(cls, text: str) -> "Title":
-        plain = unicodedata.normalize("NFKC", text).strip()
+        plain = _SPLIT_UNIT.sub("", unicodedata.normalize("NFKC", text).strip())
         bracketed = _BRACKETED.search(plain[-60:])
         inside, rest = (bracketed[1].lower().rstrip("."), plain.removesuffix(bracketed[0])) if bracketed else ("", "")
         if inside in _CLOCKS:
