@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runcast.cli import installation, output
+from runcast.cli import importing, installation, output
 from runcast.cli.arguments import AsJson
 from runcast.cli.commands import sites
-from runcast.cli.commands.imports import Timezone
 from runcast.client.uploads import Progress, body_of
 from runcast.common.errors import Invalid, quote
 from runcast.notation import phrases
@@ -36,15 +35,15 @@ def backtest(
         bool, typer.Option("--enforce", help="Cut jobs off at their limits, and learn only that much. Slower.")
     ] = False,
     days: Annotated[int, typer.Option(min=1, max=3650, metavar="N", help="How far back sacct is asked.")] = 30,
-    timezone: Timezone = None,
-    where: sites.Where = None,
-    map_: sites.Map = None,
-    ignore: sites.Ignore = None,
-    runtime_column: sites.RuntimeColumn = None,
-    unit: sites.Unit = None,
-    decimal: sites.Decimal = None,
-    day_first: sites.DayFirst = None,
-    sheet: sites.Sheet = None,
+    timezone: importing.Timezone = None,
+    where: importing.Where = None,
+    map_: importing.Map = None,
+    ignore: importing.Ignore = None,
+    runtime_column: importing.RuntimeColumn = None,
+    unit: importing.Unit = None,
+    decimal: importing.Decimal = None,
+    day_first: importing.DayFirst = None,
+    sheet: importing.Sheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Replay a scheduler's history, and show what Runcast's limits would have saved and killed. Needs no service."""
@@ -59,7 +58,7 @@ def backtest(
 
     if not 0 < level < 1:
         raise Invalid(f"--level: {level:g} is not between 0 and 1. Give one such as 0.99.")
-    options = parse_json(TypeAdapter(ImportOptions), json.dumps(sites.reading_options(context.params)).encode())
+    options = parse_json(TypeAdapter(ImportOptions), json.dumps(importing.reading_options(context)).encode())
     remarks = Remarks()
     with _progress_bar() as progress:
         with _as_one_file(paths, days) as path:
@@ -76,7 +75,7 @@ def backtest(
 def _as_one_file(paths: list[Path], days: int) -> Iterator[Path]:
     from runcast.cli.slurm.sacct import jobs_during
 
-    paths = sites.with_standard_input(paths)
+    paths = importing.with_standard_input(paths)
     if len(paths) == 1 and paths[0].is_file():
         yield paths[0]
         return

@@ -1,7 +1,6 @@
 """`runcast import`, `imports`, `undo` and `export`."""
 
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,51 +8,48 @@ from typing import Annotated, Any
 
 import typer
 
-from runcast.cli import output
+from runcast.cli import importing, output
 from runcast.cli.arguments import AsJson, Key, Url, Workload, connect
+from runcast.cli.importing import describe_left_out, summary, text_option
+from runcast.cli.saving import Output, save
 from runcast.client import Client
 from runcast.client.transport import DEFAULT_URL
 from runcast.common.errors import RuncastError
 from runcast.notation import phrases
 from runcast.notation.remedies import for_command
 
-_STDIN = Path("-")
 _TABLE_NAME = re.compile(r"\.(csv|tsv|tab|xls[xm]|jsonl|ndjson)(\.gz|\.zstd?)?$", re.IGNORECASE)
 _SHOWN_APPLICATIONS = 2
 
 
-def _text(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
-
-
-Timezone = Annotated[str | None, _text("ZONE", "Of times that name none, such as Europe/Paris. By default, UTC.")]
-Keep = Annotated[list[str] | None, _text("SETTING", "Store this Spark setting with each run. Repeatable.")]
-JobPattern = Annotated[str | None, _text("REGEX", "Its one group is the job in an application's name.")]
-
-
 def import_files(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH", exists=True, allow_dash=True, help="Files or folders; - is stdin.")
-    ],
+    context: typer.Context,
+    paths: importing.Paths,
     workload: Annotated[
         str | None,
-        _text("NAME", "By default, a log's job or a table's name. With --group-by, a prefix.", "--workload", "-w"),
+        text_option(
+            "NAME", "By default, a log's job or a table's name. With --group-by, a prefix.", "--workload", "-w"
+        ),
     ] = None,
-    group_by: Annotated[str | None, _text("FIELD", "Make a workload for each value, such as of `name`.")] = None,
-    where: Annotated[list[str] | None, _text("FIELD:GLOB", "Keep only what matches.")] = None,
-    set_: Annotated[list[str] | None, _text("DIMENSION:VALUE", "Supply or override a dimension.", "--set")] = None,
-    map_: Annotated[list[str] | None, _text("COLUMN:DIMENSION", "Read a column as this dimension.", "--map")] = None,
-    ignore: Annotated[list[str] | None, _text("COLUMN", "Do not read this column.")] = None,
-    runtime_column: Annotated[str | None, _text("COLUMN", "The column with the runtimes.")] = None,
-    unit: Annotated[str | None, _text("ms|s|min|h", "The runtimes' unit, if the file gives none.")] = None,
-    decimal: Annotated[str | None, _text("point|comma", "The decimal mark, if the file leaves it open.")] = None,
-    day_first: Annotated[str | None, _text("true|false", "Whether 01/02/2024 is in February.")] = None,
-    sheet: Annotated[str | None, _text("NAME", "The workbook's sheet with the runs.")] = None,
-    format_: Annotated[str | None, _text("FORMAT", "By default, recognised from the content.", "--format")] = None,
-    timezone: Timezone = None,
-    keep: Keep = None,
-    job_pattern: JobPattern = None,
-    replace: Annotated[str | None, _text("ID", "Take that import back in the same step.")] = None,
+    group_by: Annotated[str | None, text_option("FIELD", "Make a workload for each value, such as of `name`.")] = None,
+    where: importing.Where = None,
+    set_: Annotated[
+        list[str] | None, text_option("DIMENSION:VALUE", "Supply or override a dimension.", "--set")
+    ] = None,
+    map_: importing.Map = None,
+    ignore: importing.Ignore = None,
+    runtime_column: importing.RuntimeColumn = None,
+    unit: importing.Unit = None,
+    decimal: importing.Decimal = None,
+    day_first: importing.DayFirst = None,
+    sheet: importing.Sheet = None,
+    format_: Annotated[
+        str | None, text_option("FORMAT", "By default, recognised from the content.", "--format")
+    ] = None,
+    timezone: importing.Timezone = None,
+    keep: importing.Keep = None,
+    job_pattern: importing.JobPattern = None,
+    replace: Annotated[str | None, text_option("ID", "Take that import back in the same step.")] = None,
     confirm: Annotated[bool, typer.Option("--confirm", help="Store what looks as if it had another unit.")] = False,
     append: Annotated[bool, typer.Option("--append", help="Also store runs that match stored ones.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show how each column is read; store nothing.")] = False,
@@ -66,9 +62,7 @@ def import_files(
     Logs go to a workload for each recurring job. An import is stored whole or not at all, stores nothing twice, and
     can be taken back with `runcast undo`.
     """
-    query: dict[str, Any] = {"where": _pairs(where), "set": _pairs(set_), "map": _pairs(map_), "ignore": ignore}
-    query |= {"runtime_column": runtime_column, "unit": unit, "decimal": decimal, "day_first": day_first}
-    query |= {"sheet": sheet, "format": format_, "timezone": timezone, "keep": keep, "job_pattern": job_pattern}
+    query = importing.reading_options(context)
     query |= {"replace": replace, "confirm": confirm, "append": append, "dry_run": dry_run}
     is_together = workload is not None or group_by is not None or replace is not None
     results = []
@@ -79,22 +73,6 @@ def import_files(
                 _show(results[-1], dry_run)
     if as_json:
         output.show_json(results)
-
-
-def summary(answer: Mapping[str, Any]) -> str:
-    updated = f", {answer['updated']:,} updated" if answer.get("updated") else ""
-    duplicates = f", {answer['duplicates']:,} already stored" if answer["duplicates"] else ""
-    return phrases.count(answer["created"], "new run") + updated + duplicates
-
-
-def describe_left_out(entry: Mapping[str, Any]) -> str:
-    examples = f" ({', '.join(entry['examples'])}{', ...' * (entry['count'] > len(entry['examples']))})"
-    return f"Left out {entry['count']:,}: {for_command(entry['reason'])}{examples * bool(entry['examples'])}"
-
-
-def _pairs(items: Sequence[str] | None) -> list[str]:
-    """Other commands take NAME=VALUE, so that is understood too."""
-    return [re.sub(r"^([^:=]+)=", r"\1:", item) for item in items or ()]
 
 
 def _batches(paths: Sequence[Path]) -> list[list[Path]]:
@@ -109,10 +87,10 @@ def _batches(paths: Sequence[Path]) -> list[list[Path]]:
 
 
 def _import(
-    client: Client, paths: Sequence[Path], workload: str | None, group_by: str | None, query: dict[str, Any]
+    client: Client, paths: list[Path], workload: str | None, group_by: str | None, query: dict[str, Any]
 ) -> dict[str, Any]:
-    source = str(paths[0]) if len(paths) == 1 else phrases.count(len(paths), "path")
-    files = [Path("/dev/stdin") if path == _STDIN else path for path in paths]
+    source = importing.describe_paths(paths)
+    files = importing.with_standard_input(paths)
     result: dict[str, Any] = {"file": source}
     try:
         with output.upload_progress() as progress:
@@ -209,9 +187,7 @@ def undo(
 
 def export(
     workload: Workload,
-    file: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", dir_okay=False, help="By default, stdout.")
-    ] = None,
+    file: Output = None,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
@@ -219,8 +195,4 @@ def export(
     with connect(url, key) as client:
         # Fetched whole first, so that a broken download never replaces a good file.
         content = client.export(workload)
-    if file is None:
-        sys.stdout.buffer.write(content)
-        sys.stdout.flush()
-    else:
-        file.write_bytes(content)
+    save(content, file)

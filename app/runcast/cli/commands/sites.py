@@ -1,18 +1,16 @@
 """`runcast sites`."""
 
-import re
 import sys
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from runcast.cli import output, searching
+from runcast.cli import importing, output, searching
 from runcast.cli.arguments import AsJson, Key, Url, assignments, connect
-from runcast.cli.commands.imports import Timezone, describe_left_out
 from runcast.cli.nextflow import config_for
+from runcast.cli.saving import Output, save
 from runcast.cli.searching import AsCsv
 from runcast.client.sites import ImportedJobs
 from runcast.client.transport import DEFAULT_URL
@@ -24,26 +22,10 @@ from runcast.notation.submissions import format_memory, read_submission
 group = typer.Typer()
 
 
-def _text(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
-
-
 Site = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
 Level = Annotated[float, typer.Option(min=0, max=1, metavar="SHARE", help="The share of jobs that a limit is to hold.")]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="FILE", dir_okay=False, help="By default, stdout.")
-]
-Where = Annotated[list[str] | None, _text("FIELD:GLOB", "Keep only the jobs whose user, name or queue matches.")]
-Map = Annotated[list[str] | None, _text("COLUMN:FIELD", "Read a table's column as this field of a job.", "--map")]
-Ignore = Annotated[list[str] | None, _text("COLUMN", "Do not read this column.")]
-RuntimeColumn = Annotated[str | None, _text("COLUMN", "The column with the runtimes.")]
-Unit = Annotated[str | None, _text("ms|s|min|h", "The unit of durations, if the table gives none.")]
-Decimal = Annotated[str | None, _text("point|comma", "The decimal mark, if the table leaves it open.")]
-DayFirst = Annotated[str | None, _text("true|false", "Whether 01/02/2024 is in February.")]
-Sheet = Annotated[str | None, _text("NAME", "The workbook's sheet with the jobs.")]
 
 DEFAULT_LEVEL = 0.99
-_READING_OPTIONS = ("timezone", "ignore", "runtime_column", "unit", "decimal", "day_first", "sheet")
 _USAGE = {
     "jobs": "jobs",
     "timed_out": "timed out",
@@ -88,44 +70,31 @@ def list_sites(as_json: AsJson = False, url: Url = DEFAULT_URL, key: Key = None)
 def import_jobs(
     context: typer.Context,
     site: Site,
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH", exists=True, allow_dash=True, help="Files or folders; - is stdin.")
-    ],
-    timezone: Timezone = None,
-    where: Where = None,
-    map_: Map = None,
-    ignore: Ignore = None,
-    runtime_column: RuntimeColumn = None,
-    unit: Unit = None,
-    decimal: Decimal = None,
-    day_first: DayFirst = None,
-    sheet: Sheet = None,
+    paths: importing.Paths,
+    timezone: importing.Timezone = None,
+    where: importing.Where = None,
+    map_: importing.Map = None,
+    ignore: importing.Ignore = None,
+    runtime_column: importing.RuntimeColumn = None,
+    unit: importing.Unit = None,
+    decimal: importing.Decimal = None,
+    day_first: importing.DayFirst = None,
+    sheet: importing.Sheet = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Answer as if, and store nothing.")] = False,
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
     """Store the jobs in sacct's output, a Nextflow trace, an SWF log or a table. A new site is created."""
-    options = reading_options(context.params)
+    options = importing.reading_options(context)
     with connect(url, key) as client, output.upload_progress() as progress:
-        stored = client.import_jobs(site, with_standard_input(paths), progress=progress, dry_run=dry_run, **options)
+        stored = client.import_jobs(
+            site, importing.with_standard_input(paths), progress=progress, dry_run=dry_run, **options
+        )
     if as_json:
         return output.show_json(stored)
-    show_stored(str(paths[0]) if len(paths) == 1 else phrases.count(len(paths), "path"), site, stored)
+    show_stored(importing.describe_paths(paths), site, stored)
     return output.say("Nothing was stored (dry run).") if dry_run else None
-
-
-def reading_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The import options among a command's parameters. NAME=VALUE is understood as NAME:VALUE."""
-    pairs = {name: given[parameter] or () for name, parameter in (("where", "where"), ("map", "map_"))}
-    options = {name: [re.sub(r"^([^:=]+)=", r"\1:", item) for item in items] for name, items in pairs.items()}
-    return {
-        name: value for name, value in (options | {name: given[name] for name in _READING_OPTIONS}).items() if value
-    }
-
-
-def with_standard_input(paths: Iterable[Path]) -> list[Path]:
-    return [Path("/dev/stdin") if path == Path("-") else path for path in paths]
 
 
 def show_stored(source: str, site: str, stored: ImportedJobs) -> None:
@@ -136,7 +105,7 @@ def show_stored(source: str, site: str, stored: ImportedJobs) -> None:
 
 
 def show_remarks(left_out: Iterable[Mapping[str, Any]], warnings: Iterable[str]) -> None:
-    for line in (*map(describe_left_out, left_out), *(f"Warning: {warning}" for warning in warnings)):
+    for line in (*map(importing.describe_left_out, left_out), *(f"Warning: {warning}" for warning in warnings)):
         output.note(line)
 
 
@@ -144,7 +113,7 @@ def show_remarks(left_out: Iterable[Mapping[str, Any]], warnings: Iterable[str])
 def export_jobs(site: Site, file: Output = None, url: Url = DEFAULT_URL, key: Key = None) -> None:
     """Write all of a site's jobs as CSV, which `sites import` and `backtest` read."""
     with connect(url, key) as client:
-        _write(client.export_jobs(site), file)
+        save(client.export_jobs(site), file)
 
 
 @group.command("estimate")
@@ -226,7 +195,7 @@ def nextflow(
 ) -> None:
     """Write a Nextflow config with the time and memory of each process, which grow on a retry."""
     with connect(url, key) as client:
-        _write(config_for(client, site, level).encode(), file)
+        save(config_for(client, site, level).encode(), file)
 
 
 @group.command("plugin")
@@ -246,18 +215,10 @@ def plugin(
         # The plugin keeps silent when it gets no answer, so a wrong setting has to show here.
         client.estimate(site, level=level)
         source = plugin_source(url=client.http.url.rstrip("/"), site=site, apply=apply, memory=memory, level=level)
-    _write(source.encode(), file)
+    save(source.encode(), file)
     if apply:
         output.note(
             "slurm.conf needs job_comment in AccountingStoreFlags, or the users' own requests are not recorded."
         )
     if key:
         output.note("The key is not in the plugin. Put a read key in runcast.curlrc, as the plugin's settings show.")
-
-
-def _write(content: bytes, file: Path | None) -> None:
-    if file is None:
-        sys.stdout.buffer.write(content)
-        sys.stdout.flush()
-    else:
-        file.write_bytes(content)

@@ -9,7 +9,7 @@ import typer
 
 from runcast.cli import output
 from runcast.cli.arguments import Key, Url, connect
-from runcast.cli.commands.imports import JobPattern, Keep, Timezone
+from runcast.cli.importing import JobPattern, Keep, Timezone
 from runcast.cli.slurm.watching import SacctWatch
 from runcast.cli.watching.folders import Folder, ObjectStore
 from runcast.cli.watching.source import Source, without_password

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from runcast.cli import output
-from runcast.cli.commands.imports import describe_left_out, summary
+from runcast.cli.importing import describe_left_out, summary
 from runcast.cli.watching.source import Log, Source
 from runcast.cli.watching.state import State
 from runcast.client import Client

@@ -1,0 +1,66 @@
+"""What the commands that read users' files share: their options, and how they tell what came of it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from runcast.notation import phrases
+from runcast.notation.remedies import for_command
+
+
+def text_option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH", exists=True, allow_dash=True, help="Files or folders; - is stdin.")
+]
+Where = Annotated[list[str] | None, text_option("FIELD:GLOB", "Keep only what matches.")]
+Map = Annotated[list[str] | None, text_option("COLUMN:NAME", "Read a column as this dimension or field.", "--map")]
+Ignore = Annotated[list[str] | None, text_option("COLUMN", "Do not read this column.")]
+RuntimeColumn = Annotated[str | None, text_option("COLUMN", "The column with the runtimes.")]
+Unit = Annotated[str | None, text_option("ms|s|min|h", "The unit of durations, if the file gives none.")]
+Decimal = Annotated[str | None, text_option("point|comma", "The decimal mark, if the file leaves it open.")]
+DayFirst = Annotated[str | None, text_option("true|false", "Whether 01/02/2024 is in February.")]
+Sheet = Annotated[str | None, text_option("NAME", "The workbook's sheet to read.")]
+Timezone = Annotated[str | None, text_option("ZONE", "Of times that name none, such as Europe/Paris. By default, UTC.")]
+Keep = Annotated[list[str] | None, text_option("SETTING", "Store this Spark setting with each run. Repeatable.")]
+JobPattern = Annotated[str | None, text_option("REGEX", "Its one group is the job in an application's name.")]
+
+_PAIRS = ("where", "set", "map")
+_READING_OPTIONS = (
+    *(*_PAIRS, "ignore", "runtime_column", "unit", "decimal", "day_first", "sheet"),
+    *("format", "timezone", "keep", "job_pattern"),
+)
+
+
+def reading_options(context: typer.Context) -> dict[str, Any]:
+    """Those that the command was given. Other commands take NAME=VALUE, so that is understood as NAME:VALUE."""
+    given = {name.removesuffix("_"): value for name, value in context.params.items() if value}
+    return {
+        name: [re.sub(r"^([^:=]+)=", r"\1:", item) for item in value] if name in _PAIRS else value
+        for name, value in given.items()
+        if name in _READING_OPTIONS
+    }
+
+
+def with_standard_input(paths: Iterable[Path]) -> list[Path]:
+    return [Path("/dev/stdin") if path == Path("-") else path for path in paths]
+
+
+def describe_paths(paths: list[Path]) -> str:
+    return str(paths[0]) if len(paths) == 1 else phrases.count(len(paths), "path")
+
+
+def summary(answer: Mapping[str, Any]) -> str:
+    updated = f", {answer['updated']:,} updated" if answer.get("updated") else ""
+    duplicates = f", {answer['duplicates']:,} already stored" if answer["duplicates"] else ""
+    return phrases.count(answer["created"], "new run") + updated + duplicates
+
+
+def describe_left_out(entry: Mapping[str, Any]) -> str:
+    examples = f" ({', '.join(entry['examples'])}{', ...' * (entry['count'] > len(entry['examples']))})"
+    return f"Left out {entry['count']:,}: {for_command(entry['reason'])}{examples * bool(entry['examples'])}"
