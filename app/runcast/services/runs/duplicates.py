@@ -19,7 +19,7 @@ _Known = tuple[datetime | None, int | None]
 _ByMoment = dict[datetime | None, list[int | None]]
 
 
-class Matcher:
+class DuplicateFinder:
     """A file's third run with some content is a duplicate only if three such runs are stored."""
 
     def __init__(self, plan: Plan, readings: Sequence[Reading]) -> None:

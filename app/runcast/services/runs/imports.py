@@ -2,28 +2,28 @@
 
 import hashlib
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from runcast.common.errors import Conflict, Invalid, quote
+from runcast.common.errors import Conflict, Invalid
 from runcast.formats.job_source import JobSource
 from runcast.formats.options import ImportOptions
-from runcast.formats.reading import LeftOut, Remarks, naming
-from runcast.formats.run import RunStatus
+from runcast.formats.reading import Remarks, naming
 from runcast.formats.selection import Part, check_ignored, check_unmixed, choose, count_entries
-from runcast.modeling.dimensions import plain_config
-from runcast.services.runs.ingest import Stored
+from runcast.services.runs.answers import Group, describe_group, nothing_to_store
+from runcast.services.runs.answers import Imported as Imported
+from runcast.services.runs.answers import ImportedGroups as ImportedGroups
+from runcast.services.runs.answers import WorkloadImport as WorkloadImport
+from runcast.services.runs.filling import fill_plan
 from runcast.services.runs.logs import exclude
-from runcast.services.runs.matching import fill_plan
 from runcast.services.runs.plan import Outdated, Plan
+from runcast.services.runs.rivals import is_read_otherwise, offer_to_replace, with_repeats, workload_names
 from runcast.services.runs.routing import Destination, Router
 from runcast.services.runs.undo import Withdrawal, get_import, take_back, workloads_of
 from runcast.store.database import Database, now
@@ -32,60 +32,9 @@ from runcast.store.staging import staging
 from runcast.store.tables import Import
 from runcast.store.workloads import check_name, create_workloads, lock_workloads
 
-_SHOWN_REASONS = 5
-_PREVIEWED = 5
 _MAX_PLANS = 20
 # These say what to do with a file's runs. The others say how to read it, or which part.
 _INSTRUCTIONS = {"dry_run", "replace", "confirm", "source", "ended_only"}
-_NOT_ABOUT_READING = {"where", "sheet", "keep", "append"}
-
-
-@dataclass(frozen=True)
-class ColumnRead:
-    column: str
-    read_as: str
-
-
-@dataclass(frozen=True)
-class RunRead:
-    config: dict[str, int | float | str]
-    runtime_s: float | None
-    status: RunStatus
-    finished_at: datetime | None
-
-
-@dataclass(frozen=True)
-class WorkloadImport(Stored):
-    # Stored runs that a newer reading of their logs has replaced.
-    updated: int
-    columns: list[ColumnRead]
-    # The first few runs, as they were read, and the first few names of their applications.
-    preview: list[RunRead]
-    applications: list[str]
-
-
-@dataclass(frozen=True)
-class Imported(WorkloadImport):
-    # None in a dry run.
-    import_id: str | None
-    left_out: list[LeftOut]
-    warnings: list[str]
-
-
-@dataclass(frozen=True)
-class Group(WorkloadImport):
-    workload: str
-
-
-@dataclass(frozen=True)
-class ImportedGroups:
-    import_id: str | None
-    created: int
-    duplicates: int
-    updated: int
-    workloads: list[Group]
-    left_out: list[LeftOut]
-    warnings: list[str]
 
 
 def import_file(db: Database, name: str, path: Path, options: ImportOptions) -> Imported:
@@ -144,24 +93,24 @@ class _Upload:
     def _draft_unless_repeated(self, session: Session) -> _Draft:
         """Refuses a file that is already stored under other options, which would otherwise be stored twice."""
         options = self._options
-        replaced = _with_repeats(session, get_import(session, options.replace)) if options.replace else []
+        replaced = with_repeats(session, get_import(session, options.replace)) if options.replace else []
         same_file = sa.select(Import).where(Import.digest == self._digest, Import.id.not_in(replaced))
         found = [] if options.append else session.scalars(same_file.order_by(Import.id.desc())).all()
-        rivals = {each: _workload_names(session, each) for each in found if _read_otherwise(each.options, self._given)}
+        rivals = {each: workload_names(session, each) for each in found if is_read_otherwise(each.options, self._given)}
         try:
             draft = self._draft(session, replaced)
         except (Invalid, Conflict):
             # It may be the earlier reading that the file does not fit. If not, this raises the file's own fault.
             for rival, names in rivals.items():
-                if any(plan.name in names for plan in self._draft(session, _with_repeats(session, rival)).plans):
-                    raise _offer_to_replace(rival) from None
+                if any(plan.name in names for plan in self._draft(session, with_repeats(session, rival)).plans):
+                    raise offer_to_replace(rival) from None
             raise
         # Logs that are sent with no word on how to read them are simply known.
         is_asked = bool(self._given) or self._destination.workload is not None
         changed = {plan.name for plan in draft.plans if plan.new or (plan.reads_otherwise and is_asked)}
         for rival, names in rivals.items():
             if changed & names or (names and options.job_pattern not in (None, rival.options.get("job_pattern"))):
-                raise _offer_to_replace(rival)
+                raise offer_to_replace(rival)
         return draft
 
     def _draft(self, session: Session, replaced: list[str]) -> _Draft:
@@ -182,9 +131,9 @@ class _Upload:
             if plan.readings or plan.rewrites:
                 plan.finish()
                 plans.append(plan)
-                groups.append(_describe(plan, parts))
+                groups.append(describe_group(plan, parts))
         if not plans:
-            raise _nothing_to_store(remarks)
+            raise nothing_to_store(remarks)
         return _Draft(plans, groups, remarks, replaced, {each.name: each.import_revision for each in touched})
 
     def _filled(
@@ -248,65 +197,3 @@ class _Upload:
 
 def _logs(parts: Sequence[Part]) -> list[Part]:
     return [part for part in parts if isinstance(part[0], JobSource)]
-
-
-def _read_otherwise(earlier: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
-    """Another sheet, or the rows of another filter, are other runs."""
-    if any(earlier.get(part) and given.get(part) and earlier[part] != given[part] for part in ("sheet", "where")):
-        return False
-    return any(earlier.get(name) != given.get(name) for name in {*earlier, *given} - _NOT_ABOUT_READING)
-
-
-def _with_repeats(session: Session, record: Import) -> list[str]:
-    """The same import made again holds the same runs, which would outlast their replacement."""
-    names = _workload_names(session, record)
-    same_file = session.scalars(sa.select(Import).where(Import.digest == record.digest))
-    alike = (each for each in same_file if each.options.get("where") == record.options.get("where"))
-    repeats = (each for each in alike if each.options.get("sheet") == record.options.get("sheet"))
-    return [
-        each.id
-        for each in repeats
-        if each is record or (not each.options.get("append") and _workload_names(session, each) == names)
-    ]
-
-
-def _workload_names(session: Session, record: Import) -> set[str]:
-    return {workload.name for workload in workloads_of(session, [record.id])}
-
-
-def _offer_to_replace(earlier: Import) -> Conflict:
-    options = ", ".join(f"{name} {quote(value)}" for name, value in earlier.options.items()) or "none"
-    return Conflict(
-        f"This file was imported on {earlier.created_at:%Y-%m-%d at %H:%M} UTC with other options ({options}). To "
-        f"take that import back and store this reading instead, import with `replace={earlier.id}`. To keep both, "
-        "import with `append`. Nothing was stored.",
-        replace=earlier.id,
-    )
-
-
-def _describe(plan: Plan, parts: Sequence[Part]) -> Group:
-    columns = {column: how for reading in plan.readings for column, how in reading.columns.items()}
-    runs = [run for reading in plan.readings[:1] for run in reading.runs[:_PREVIEWED]]
-    logs = [source.jobs[at] for source, chosen in parts if isinstance(source, JobSource) for at in chosen[:1000]]
-    return Group(
-        created=len(plan.new),
-        duplicates=plan.duplicates,
-        updated=plan.updated,
-        dimensions=dict(plan.dimensions.roles),
-        guessed=plan.target is None,
-        columns=[ColumnRead(*column) for column in columns.items()],
-        preview=[RunRead(plain_config(run.config), run.runtime_s, run.status, run.finished_at) for run in runs],
-        applications=list(dict.fromkeys(str(job.facts["name"]) for job in logs))[:_PREVIEWED],
-        workload=plan.name,
-    )
-
-
-def _nothing_to_store(remarks: Remarks) -> Invalid:
-    left_out = sorted(remarks.left_out.values(), key=lambda entry: -entry.count)
-    reasons = [
-        f"{entry.examples[0]}: {entry.reason}"
-        if entry.count == len(entry.examples) == 1
-        else f"{entry.count:,} left out: {entry.reason}"
-        for entry in left_out[:_SHOWN_REASONS]
-    ]
-    return Invalid(" ".join(["There is no run to store.", *reasons]), left_out=[vars(entry) for entry in left_out])

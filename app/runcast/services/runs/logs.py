@@ -3,7 +3,6 @@
 from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -18,33 +17,13 @@ from runcast.formats.reading import Reading, Remarks
 from runcast.formats.run import NewRun
 from runcast.modeling.dimensions import Dimensions, plain
 from runcast.services.runs.plan import LACKS, Plan, is_automatic
+from runcast.services.runs.same_job import has_its_runtime, has_its_start, spare_ids
 from runcast.store.runs import HAPPENED_AT, StoredRun
 from runcast.store.tables import Import, Run
 
 _MAX_ATTEMPTS = 16
-# A time that names no zone may have been read in another.
-_WIDEST_ZONE = timedelta(hours=15)
-_SAME_START_S = 1.5
 _CONTENT = ("runtime_s", "status", "failure_reason")
 _SHAPING_OPTIONS = {"set", "map", "ignore", "timezone"}
-
-
-def spare_ids(job: LoggedJob) -> list[str]:
-    """For when another job has its id: Slurm reuses them, and Flink's can be fixed."""
-    finish = f"-{job.finished_at.timestamp():.0f}" if job.finished_at else ""
-    return [f"{job.id}@{job.runtime_s:g}", f"{job.id}@{job.runtime_s:g}{finish}"]
-
-
-def has_its_runtime(job: LoggedJob, run: StoredRun | NewRun) -> bool:
-    is_near = not (job.finished_at and run.finished_at) or abs(job.finished_at - run.finished_at) <= _WIDEST_ZONE
-    return is_near and abs(job.runtime_s - (run.runtime_s or 0)) < 1e-6
-
-
-def has_its_start(job: LoggedJob, run: StoredRun) -> bool:
-    if not (job.finished_at and run.finished_at):
-        return False
-    later_s: float = (job.finished_at - run.finished_at).total_seconds()
-    return bool(abs(later_s - job.runtime_s + (run.runtime_s or 0)) < _SAME_START_S)
 
 
 class Logs:

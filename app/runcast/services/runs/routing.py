@@ -16,7 +16,7 @@ from runcast.formats.jobs import LoggedJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Remarks, Source, listing
 from runcast.formats.selection import MAX_GROUPS, Part, split
-from runcast.services.runs.logs import has_its_runtime, has_its_start, spare_ids
+from runcast.services.runs.same_job import has_its_runtime, has_its_start, spare_ids
 from runcast.store.runs import StoredRun, logged_runs
 from runcast.store.tables import FormerName, Workload
 

@@ -9,7 +9,7 @@ from runcast.formats.reading import Reading, Remarks
 from runcast.formats.run import NewRun
 from runcast.formats.selection import Part
 from runcast.modeling.dimensions import Dimensions
-from runcast.services.runs.duplicates import Matcher
+from runcast.services.runs.duplicates import DuplicateFinder
 from runcast.services.runs.ingest import check_runs, without_duplicates
 from runcast.services.runs.logs import Logs
 from runcast.services.runs.plan import Plan
@@ -21,7 +21,7 @@ _Read = tuple[Reading, Sequence[int], Logs | None]
 
 def fill_plan(plan: Plan, parts: Sequence[Part], options: ImportOptions, remarks: Remarks, by_job: bool) -> None:
     every = _read(plan, parts, options, remarks, by_job)
-    matcher = None if options.append else Matcher(plan, plan.readings)
+    finder = None if options.append else DuplicateFinder(plan, plan.readings)
     taken: dict[str, NewRun] = {}
     for reading, chosen, logs in every:
         with_id = [at for at in chosen if reading.runs[at].id is not None]
@@ -30,8 +30,8 @@ def fill_plan(plan: Plan, parts: Sequence[Part], options: ImportOptions, remarks
             logs.add(reading, with_id, taken)
         elif with_id:
             _add_rows(plan, reading, with_id, taken, options)
-        if matcher:
-            matcher.add(reading, without_id)
+        if finder:
+            finder.add(reading, without_id)
         else:
             plan.new += map(reading.runs.__getitem__, without_id)
     # Only a table leaves its unit open.
