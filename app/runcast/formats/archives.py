@@ -32,18 +32,29 @@ _EXTENSIONS = re.compile(
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 
-def is_zip(file: File) -> bool:
+def is_archive(file: File) -> bool:
+    return _is_tar(file) or (_is_zip(file) and not is_workbook(file))
+
+
+def is_workbook(file: File) -> bool:
+    if not _is_zip(file):
+        return False
+    with opened_zip(file) as archive:
+        return "xl/workbook.xml" in archive.namelist()
+
+
+def _is_zip(file: File) -> bool:
     return file.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
-def is_tar(file: File) -> bool:
+def _is_tar(file: File) -> bool:
     return file.head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in file.head[:257]
 
 
 @contextmanager
 def members(file: File) -> Iterator[list[File]]:
     """Of a zip or a tar. They can be read until the block ends."""
-    if is_zip(file):
+    if _is_zip(file):
         with opened_zip(file) as zipped:
             _check_count(len(zipped.infolist()))
             file.allowance.check(sum(member.file_size for member in zipped.infolist()))

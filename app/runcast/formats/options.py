@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from runcast.common.errors import Invalid, quote
 from runcast.common.validation import Input
+from runcast.notation.units import SECONDS
 
 FormatName = Literal["csv", "tsv", "json", "jsonl", "xlsx", "spark", "hadoop", "flink", "slurm", "hyperfine"]
 DecimalMark = Literal["point", "comma"]
@@ -55,6 +56,16 @@ class ImportOptions(Input):
         if groups != 1:
             raise ValueError(f"{quote(pattern)} has {groups} groups. Put the job's name in one, as in ^(.+)_run")
         return pattern
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.timezone) if self.timezone else None
+
+    @property
+    def time_unit(self) -> str | None:
+        if self.unit is not None and self.unit.lower() not in SECONDS:
+            raise Invalid(f"unit: {quote(self.unit)} is not a unit of time. Give ms, s, min or h.")
+        return self.unit and self.unit.lower()
 
     @cached_property
     def supplied(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from runcast.common.errors import Invalid, RuncastError, TooLarge, quote
-from runcast.formats.archives import is_tar, is_zip, members
+from runcast.formats.archives import is_archive, members
 from runcast.formats.files import File, UnpacksTooFar
 from runcast.formats.flink import FLINK
 from runcast.formats.hadoop import HADOOP
@@ -19,7 +19,6 @@ from runcast.formats.slurm.runs import SLURM
 from runcast.formats.spark.log import SPARK
 from runcast.formats.tables.source import TableSource
 from runcast.formats.tables.table import MAX_ROWS
-from runcast.formats.tables.workbook import is_workbook
 
 # Flink is last, since it may take the whole file to tell.
 LOG_FORMATS = {"spark": SPARK, "hadoop": HADOOP, "slurm": SLURM, "hyperfine": HYPERFINE, "flink": FLINK}
@@ -48,7 +47,7 @@ class _Upload:
 
     def add(self, file: File, nesting: int) -> None:
         try:
-            if is_tar(file) or (is_zip(file) and not is_workbook(file)):
+            if is_archive(file):
                 self._add_archive(file, nesting)
             else:
                 with naming(file.label):

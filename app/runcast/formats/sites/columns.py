@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import UTC
 from itertools import repeat
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from runcast.common.errors import Invalid, quote
 from runcast.estimating.job import JOB_FIELDS, SiteJob
@@ -73,11 +72,9 @@ class Columns:
     def _numbers(self, field: str, column: int, unit: str | None) -> Sequence[float | None]:
         table, mark = _without_no_limit(self._table, column), self._options.decimal
         if field.endswith("_s"):
-            if (given := self._options.unit) and given.lower() not in SECONDS:
-                raise Invalid(f"unit: {quote(given)} is not a unit of time. Give ms, s, min or h.")
-            own = unit if unit in SECONDS else None
+            given, own = self._options.time_unit, unit if unit in SECONDS else None
             chosen = (given or own) if field == "runtime_s" else (own or given)
-            return read_durations(table, column, chosen and chosen.lower(), mark)
+            return read_durations(table, column, chosen, mark)
         if not field.endswith(("_gb", "_bytes")):
             return read_numbers(table, column, None, mark)
         scale = MEMORY_BYTES if field.endswith("_gb") else BYTES
@@ -87,7 +84,7 @@ class Columns:
         return read_numbers(table, column, factors | {"": factors.get(unit or "", 0)}, mark)
 
     def _times(self, column: int, remarks: Remarks) -> list[float | None]:
-        zone = ZoneInfo(self._options.timezone) if self._options.timezone else None
+        zone = self._options.zone
         moments = read_moments(self._table, column, self._options.day_first, zone or UTC)
         if not zone and _ZONELESS.search(plain_text(next(filter(None, self._table.columns[column]), ""))):
             remarks.warn("The times name no zone, so UTC was assumed. If they are in another, give `timezone`.")

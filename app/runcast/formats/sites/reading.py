@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runcast.common.errors import Invalid, TooLarge, quote
 from runcast.estimating.job import SiteJob
-from runcast.formats.archives import is_tar, is_zip, members
+from runcast.formats.archives import is_archive, members
 from runcast.formats.files import File
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import NoRuns, Remarks, listing, naming
@@ -20,7 +20,6 @@ from runcast.formats.slurm.accounting import is_sacct
 from runcast.formats.tables.header import Header
 from runcast.formats.tables.loading import load_table
 from runcast.formats.tables.table import MAX_ROWS
-from runcast.formats.tables.workbook import is_workbook
 
 _LABELS = ("user", "name", "queue")
 # What a workflow engine leaves beside its trace.
@@ -40,7 +39,7 @@ def read_jobs(path: Path, options: ImportOptions, remarks: Remarks) -> list[Site
 
 
 def _jobs_in(upload: File, remarks: Remarks) -> Iterator[SiteJob]:
-    if not (is_tar(upload) or (is_zip(upload) and not is_workbook(upload))):
+    if not is_archive(upload):
         yield from _read(upload, remarks)
         return
     with members(upload) as files:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from zoneinfo import ZoneInfo
 
 from runcast.common.errors import quote
 from runcast.formats.files import File
@@ -64,7 +63,7 @@ def is_sacct(file: File) -> bool:
 
 def read_accounting(file: File, remarks: Remarks) -> tuple[list[SlurmJob], list[str]]:
     """The jobs, and the ids of the steps that were folded into them. Jobs that share an id are in the file's order."""
-    clock = cells.Clock(ZoneInfo(file.options.timezone) if file.options.timezone else None)
+    clock = cells.Clock(file.options.zone)
     by_id: dict[tuple[str, str], list[SlurmJob]] = {}
     steps = []
     for record in (document if document.is_sacct_json(file) else text).read_records(file):

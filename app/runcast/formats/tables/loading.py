@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
+from runcast.formats.archives import is_workbook
 from runcast.formats.files import File
 from runcast.formats.tables.delimited import read_delimited
 from runcast.formats.tables.records import is_json, read_records
 from runcast.formats.tables.table import Table
-from runcast.formats.tables.workbook import is_workbook, read_workbook
+from runcast.formats.tables.workbook import read_workbook
 
 
 def load_table(file: File, sheet: str | None = None, is_wanted: Callable[[Table], bool] = lambda _: True) -> Table:

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter, ValidationError
 
-from runcast.common.errors import Invalid, quote
 from runcast.common.validation import refusal
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Remarks
@@ -37,13 +35,11 @@ class Finished:
 
 def runtime_unit(header: Header, layout: Layout, options: ImportOptions) -> str | None:
     """Of runtimes that are bare numbers."""
-    if options.unit is not None and options.unit.lower() not in SECONDS:
-        raise Invalid(f"unit: {quote(options.unit)} is not a unit of time. Give ms, s, min or h.")
     title = header.titles[layout.runtime]
     # Beside `runtime_max`, `runtime_min` is not in minutes.
     is_least = title.unit == "min" and f"{title.key}max" in (other.key for other in header.titles)
     own = None if is_least else title.unit or title.key
-    return options.unit.lower() if options.unit else own if own in SECONDS else None
+    return options.time_unit or (own if own in SECONDS else None)
 
 
 def finished_rows(
@@ -69,9 +65,7 @@ def read_field(rows: Finished, header: Header, name: str, column: int, options: 
     if name != "finished_at":
         readers = {"excluded": read_flag, "profile": _profile, "settings": _settings}
         return read_cells(rows.table, column, readers.get(name, exact_text if header.is_export else _text))
-    moments = read_moments(
-        rows.table, column, options.day_first, ZoneInfo(options.timezone) if options.timezone else UTC
-    )
+    moments = read_moments(rows.table, column, options.day_first, options.zone or UTC)
     return list(map(_end, moments, rows.runtimes_s)) if header.titles[column].key in purposes.START else moments
 
 

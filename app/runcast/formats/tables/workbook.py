@@ -9,20 +9,13 @@ from functools import reduce
 from typing import Any
 
 from runcast.common.errors import Invalid, TooLarge, quote
-from runcast.formats.archives import is_zip, opened_zip
+from runcast.formats.archives import opened_zip
 from runcast.formats.files import File, check_whole_size
 from runcast.formats.reading import NoRuns, listing
 from runcast.formats.tables.table import Cell, Table, find_table
 
 _MAX_CELLS = 20_000_000
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^>/]*>""")
-
-
-def is_workbook(file: File) -> bool:
-    if not is_zip(file):
-        return False
-    with opened_zip(file) as archive:
-        return "xl/workbook.xml" in archive.namelist()
 
 
 def read_workbook(file: File, sheet: str | None, is_wanted: Callable[[Table], bool]) -> Table:
