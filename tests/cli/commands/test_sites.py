@@ -89,3 +89,8 @@ def test_a_backtest_needs_no_service(runcast, site, tmp_path, monkeypatch):
     assert "GB-hours reserved" in shown
     assert "no file" in runcast("backtest nowhere.txt").failure()
     assert "not a time zone" in runcast(f"backtest {tmp_path} --timezone Mars").failure()
+
+
+def test_a_short_report_says_that_there_is_more(runcast, site):
+    table = runcast(f"sites report {site} --limit 1 --days 3650").out
+    assert ("ann" in table, "bob" in table, "And more" in table) == (True, False, True)

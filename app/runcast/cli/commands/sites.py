@@ -150,6 +150,7 @@ def report(
     site: Site,
     by: Annotated[GroupBy, typer.Option(help="What to group the jobs by.")] = GroupBy.user,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many rows the table shows.")] = 20,
+    days: Annotated[float | None, typer.Option(min=0, metavar="N", help="Only the site's last N days.")] = None,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     url: Url = DEFAULT_URL,
@@ -158,7 +159,7 @@ def report(
     """Show requested against used time and memory, worst waste first."""
     searching.one_format(json=as_json, csv=as_csv)
     with connect(url, key) as client:
-        usages = client.site_report(site, by.value)
+        usages = client.site_report(site, by.value, days=days, limit=None if as_json or as_csv else limit + 1)
     if as_json:
         output.show_json(usages)
     elif as_csv:
@@ -168,7 +169,7 @@ def report(
         rows = ([usage.group or "(none)", *(f"{usage[field]:,.0f}" for field in _USAGE)] for usage in usages[:limit])
         output.show_table([by.value, *_USAGE.values()], rows)
         if len(usages) > limit:
-            output.say(f"And {len(usages) - limit:,} more, which --limit or --csv shows.")
+            output.say("And more, which --limit or --csv shows.")
     else:
         output.say("No job of this site has run yet.")
 
