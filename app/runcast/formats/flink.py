@@ -30,9 +30,9 @@ def _recognises(file: File) -> bool:
     if _is_rest_answer(file) or _has_printed_job(file.opening):
         return True
     # The client's lines can come after any amount of logging.
-    encoding = json.detect_encoding(file.head)
+    found = json.detect_encoding(file.head)
     # PowerShell redirects in UTF-16, without a byte order mark past the start.
-    encoding = "utf-16-le" if encoding == "utf-16" else encoding.removesuffix("-sig")
+    encoding = "utf-16-le" if found == "utf-16" else found.removesuffix("-sig")
     marker = "JobID ".encode(encoding)
     with file.open(counted=False) as stream:
         last = b""

@@ -1,5 +1,6 @@
 """Slurm's jobs as runs of a workload."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from runcast.formats.jobs import Fact, LogFormat, LoggedJob
 from runcast.formats.reading import Remarks
 from runcast.formats.run import RunStatus
 from runcast.formats.slurm.accounting import SlurmJob, is_sacct, read_accounting
+from runcast.formats.slurm.document import is_sacct_json
 
 _OUTCOMES: dict[str, tuple[RunStatus, FailureKind | None]] = {
     "COMPLETED": ("succeeded", None),
@@ -30,11 +32,12 @@ def _read(file: File, remarks: Remarks) -> Iterator[LoggedJob]:
         remarks.warn(f"{file.label}The sacct output has no JobName, so its applications cannot be told apart.")
     logged = list(map(_logged, jobs))
     # With another delimiter, the output used to be read as any table is: a run for each step too.
-    if "|" not in file.opening:
-        by_id = {job.id: job for job in logged}
+    if "|" not in file.opening and not is_sacct_json(file):
+        steps_of = defaultdict(list)
         for step in steps:
-            if job := by_id.get(step.partition(".")[0]):
-                job.former_ids, job.was_read_in_parts = [*job.former_ids, step], True
+            steps_of[step.partition(".")[0]].append(step)
+        for job in logged:
+            job.former_ids, job.was_read_in_parts = [*job.former_ids, *steps_of[str(job.id)]], True
     return iter(logged)
 
 

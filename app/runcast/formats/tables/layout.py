@@ -46,8 +46,8 @@ def lay_out(header: Header, options: ImportOptions, target: Dimensions | None) -
         else:
             (layout.run_fields if dimension in purposes.RUN_FIELDS else layout.dimensions)[dimension] = column
     titles = header.table.header
-    if SETTINGS_COLUMN in titles and (column := titles.index(SETTINGS_COLUMN)) in layout.free:
-        layout.run_fields["settings"] = layout.take(column)
+    if SETTINGS_COLUMN in titles and (at := titles.index(SETTINGS_COLUMN)) in layout.free:
+        layout.run_fields["settings"] = layout.take(at)
     own = [name for name in titles if name not in ("id", *EXPORTED_FIELDS, SETTINGS_COLUMN)] if header.is_export else []
     for dimension in [*options.supplied, *(target.roles if target else own)]:
         if dimension not in layout.dimensions and (column := header.find(dimension, layout.free)) is not None:
