@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME ...]`: the named benchmarks, or all."""
+"""`python -m benchmarks [NAME ...]`: the named benchmarks, or all but the soak, which takes hours."""
 
 import pkgutil
 import sys
@@ -14,7 +14,7 @@ known = [module.name for module in modules if not module.ispkg and module.name n
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"No benchmark is called {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
-    for name in sys.argv[1:] or known:
+    for name in sys.argv[1:] or [each for each in known if each != "soak"]:
         # A process each: what one leaves on the heap would count in the next one's memory, and slow its peer.
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             process.submit(run, name).result()

@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+import sqlalchemy as sa
+
 from runcast.services.auth import create_key
-from runcast.store.database import Database
+from runcast.services.training.schedule import is_due
+from runcast.store.database import Database, now
+from runcast.store.tables import UNFINISHED, Training, Workload
 from tests.support.postgres import PostgresServer, find_binaries
 from tests.support.service import Service
 
@@ -31,6 +35,17 @@ def _database_url(database: str) -> Iterator[str]:
     else:
         with PostgresServer(find_binaries()) as server:
             yield server.url
+
+
+def is_idle(db: Database) -> bool:
+    """Whether the workers have nothing left to do."""
+    with db.read() as session:
+        if session.scalar(sa.select(sa.exists().where(Workload.checks_due | Workload.unsummarized.is_not(None)))):
+            return False
+        changed, moment = sa.select(Workload).where(Workload.first_change_at.is_not(None)), now(session)
+        if any(is_due(each, moment, 0) for each in session.scalars(changed)):
+            return False
+        return not session.scalar(sa.select(sa.exists().where(Training.status.in_(UNFINISHED))))
 
 
 def random_configs(count: int, seed: int = 0) -> list[dict[str, int]]:

@@ -1,0 +1,1 @@
+"""A year in production, lived quickly: the parts of the soak."""
