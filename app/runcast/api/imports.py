@@ -14,7 +14,7 @@ from runcast.formats.compression import is_packed
 from runcast.formats.options import ImportOptions
 from runcast.services.paging import Page
 from runcast.services.runs import imports, undo
-from runcast.services.runs.imports import Imported, ImportedGroups
+from runcast.services.runs.answers import Imported, ImportedGroups
 from runcast.services.runs.undo import ImportInfo, Undone
 
 router = APIRouter(tags=["imports"])

@@ -10,8 +10,7 @@ import typer
 
 from runcast.cli import importing, output
 from runcast.cli.arguments import AsJson, Key, Url, Workload, connect
-from runcast.cli.importing import describe_left_out, text_option
-from runcast.cli.importing import summary as summary
+from runcast.cli.importing import describe_left_out, summary, text_option
 from runcast.cli.saving import Output, save
 from runcast.client import Client
 from runcast.client.transport import DEFAULT_URL

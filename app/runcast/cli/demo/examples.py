@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from io import BytesIO
 
-from runcast.cli.commands.imports import summary
+from runcast.cli.importing import summary
 from runcast.client import Client
 from runcast.client.feature import workload_path
 

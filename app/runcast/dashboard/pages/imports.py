@@ -12,7 +12,7 @@ from runcast.dashboard.rendering import page_router, render
 from runcast.dashboard.uploads import are_several, chosen_files
 from runcast.formats.options import ImportOptions
 from runcast.services.runs import imports, undo
-from runcast.services.runs.imports import Imported, ImportedGroups, WorkloadImport
+from runcast.services.runs.answers import Imported, ImportedGroups, WorkloadImport
 
 router = page_router()
 

@@ -16,10 +16,13 @@ from runcast.formats.job_source import JobSource
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Remarks, naming
 from runcast.formats.selection import Part, check_ignored, check_unmixed, choose, count_entries
-from runcast.services.runs.answers import Group, describe_group, nothing_to_store
-from runcast.services.runs.answers import Imported as Imported
-from runcast.services.runs.answers import ImportedGroups as ImportedGroups
-from runcast.services.runs.answers import WorkloadImport as WorkloadImport
+from runcast.services.runs.answers import (
+    Group,
+    Imported,
+    ImportedGroups,
+    describe_group,
+    nothing_to_store,
+)
 from runcast.services.runs.filling import fill_plan
 from runcast.services.runs.logs import exclude
 from runcast.services.runs.plan import Outdated, Plan
