@@ -43,6 +43,10 @@ RUNS = [
     for codec, slowness in (("lz4", 1), ("zstd ü", 1.3))
     for noise in (0.97, 1.04)
 ]
+SITE_JOBS = [
+    {"id": "1", "status": "succeeded", "user": "u1", "name": "align", "runtime_s": 600, "peak_memory_gb": 9.5},
+    {"id": "2", "status": "pending", "user": "u1", "name": "align", "requested_s": 14400},
+]
 
 
 def populate(url):
@@ -66,13 +70,18 @@ def populate(url):
         expect(client.put(f"{PATH}/live", json={"version": versions[0]}))
         expect(client.post(f"{PATH}/runs", json=[{**run, "runtime_s": 2 * run["runtime_s"]} for run in RUNS[:12]]), 201)
         eventually(lambda: expect(client.get(f"{PATH}/accuracy"))["drift"])
+        expect(client.patch(PATH, json={"deadline_s": 900, "tags": ["finance"]}))
+        expect(client.put("/v1/workloads/report", json={"dimensions": {"vms": "nodes"}, "auto_train": False}))
+        expect(client.post("/v1/workloads/report/imports", content=b"vms,runtime_s\n2,50\n4,30\n"), 201)
+        client.post("/v1/sites/hpc/jobs", json=SITE_JOBS).raise_for_status()
+        others = ["/v1/machines", "/v1/imports", "/v1/workloads/report/runs", "/v1/sites/hpc/jobs"]
         routes = ["", "/runs", "/profile", "/models", "/promotions", "/accuracy"]
         routes += [
             f"/predict?_version={version}&vms={vms}&type=large&gb=25&codec=lz4&_deadline_s=300"
             for version in versions
             for vms in (3, 32)
         ]
-        answers = {route: expect(client.get(route)) for route in ("/v1/machines", *(PATH + each for each in routes))}
+        answers = {route: expect(client.get(route)) for route in (*others, *(PATH + each for each in routes))}
     with Service(url, "--no-worker") as service, closing(Database(url)) as db:
         queued = expect(service.client.post(f"{PATH}/trainings", json={"kind": "gp"}), 202)["id"]
         return {"key": create_key(db, "frozen", "write"), "answers": answers, "queued": queued}
