@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from runcast.common.errors import Invalid
 from runcast.planning.ranking import MAX_FRONTIER
-from runcast.services.serving.model_cache import Served
 from runcast.services.serving.predictions import predict
+from runcast.services.serving.served import Served
 from tests.modeling.trained import grid
 from tests.planning.jobs import MEASURED, ask, cluster_job, machine_job, runtime, tried
 

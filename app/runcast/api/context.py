@@ -11,7 +11,8 @@ from runcast.api.bodies import MAX_BODY_BYTES, SpooledBody
 from runcast.process.sandbox import Sandbox
 from runcast.process.settings import Settings
 from runcast.services.paging import MAX_PAGE_SIZE, Paging
-from runcast.services.serving.model_cache import ModelCache, Served
+from runcast.services.serving.model_cache import ModelCache
+from runcast.services.serving.served import Served
 from runcast.services.sites.cache import RememberedSite, SiteCache
 from runcast.store.database import Database, DatabaseFull
 from runcast.store.migrate import open_database

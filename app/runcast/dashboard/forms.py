@@ -17,7 +17,7 @@ from runcast.services.monitoring import status
 from runcast.services.monitoring.status import Standing
 from runcast.services.planning import what_if
 from runcast.services.planning.what_if import Survey
-from runcast.services.serving.model_cache import Served
+from runcast.services.serving.served import Served
 
 _ROLES: dict[Role, str] = {
     "nodes": "nodes",

@@ -10,8 +10,8 @@ from runcast.modeling.dataset import Dataset, Run
 from runcast.modeling.dimensions import Dimensions
 from runcast.modeling.predictor import Predictor
 from runcast.modeling.training import train
-from runcast.services.serving.model_cache import Served
 from runcast.services.serving.predictions import predict
+from runcast.services.serving.served import Served
 
 DIMENSIONS = Dimensions({"vms": "nodes", "mode": "category", "level": "parameter"}, {"level": 0.0})
 GOOD = st.fixed_dictionaries(

@@ -19,8 +19,8 @@ from runcast.services.monitoring import status
 from runcast.services.monitoring.status import Standing
 from runcast.services.planning import what_if
 from runcast.services.runs import queries
-from runcast.services.serving.model_cache import Served
 from runcast.services.serving.predictions import predict
+from runcast.services.serving.served import Served
 
 router = page_router()
 

@@ -38,7 +38,7 @@ from runcast.services.monitoring.activity import in_training
 from runcast.services.monitoring.drift import last_drift
 from runcast.services.planning.inputs import load_inputs
 from runcast.services.profiles import profile_in_use
-from runcast.services.serving.model_cache import Served, open_live
+from runcast.services.serving.served import Served, open_live
 from runcast.simulation.profile import Profile
 from runcast.store.database import Database
 from runcast.store.fleet import Summary

@@ -12,7 +12,7 @@ from runcast.planning.scope import RESOURCES, PlanningInputs, Scope
 from runcast.services.machines import MachineInfo, all_machines
 from runcast.services.planning.inputs import load_inputs
 from runcast.services.profiles import profiled_run
-from runcast.services.serving.model_cache import Served
+from runcast.services.serving.served import Served
 from runcast.services.training.datasets import load_history
 from runcast.simulation.profile import Profile
 from runcast.store.database import Database

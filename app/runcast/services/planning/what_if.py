@@ -13,7 +13,7 @@ from runcast.planning.answers import Curve
 from runcast.planning.axes import between
 from runcast.planning.questions import CurveQuestion
 from runcast.planning.scope import PlanningInputs
-from runcast.services.serving.model_cache import Served
+from runcast.services.serving.served import Served
 
 # Configurations with their numbers of runs, as `measurements.survey` gives them.
 Survey = Sequence[tuple[Config, int]]
