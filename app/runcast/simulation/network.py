@@ -59,6 +59,7 @@ class Network:
         rows = len(slots) * replications
         self._job, self._users, self._durations_s, self._think_s = job, users, durations_s, think_s
         self._replication = np.arange(rows) % replications
+        self._first_durations = self._replication * self._jobs * durations_s.shape[2]
         self._serve = serve if replications > 1 else serve_by_row
         self._conditions = conditions and Conditions._make(each.repeat(replications, axis=0) for each in conditions)
         usable = (slots if conditions else np.minimum(slots, users * job.tasks)).repeat(replications)
@@ -86,7 +87,7 @@ class Network:
 
     def step(self) -> Served:
         rows, seats, stages = self._heads_of_queues()
-        free_at = np.maximum(self._free_at[rows], self._queued_at[seats, stages, None])
+        free_at = np.maximum(self._free_at.take(rows, axis=0), self._queued_at[seats, stages][:, None])
         jobs = self._number[seats]
         ends = self._serve(free_at, self._tasks_of(rows, jobs, stages))
         self._free_at[rows] = free_at
@@ -109,15 +110,17 @@ class Network:
     def _tasks_of(self, rows: Ints, jobs: Ints, stages: Ints) -> Floats:
         profiled, conditions = self._job.task_counts[stages], self._conditions
         counts = conditions.task_counts[rows, stages] if conditions else profiled
-        firsts = (self._replication[rows] * self._jobs + jobs) * self._durations_s.shape[2]
-        offsets = np.arange(counts.max())
+        firsts = self._first_durations[rows] + jobs * self._durations_s.shape[2]
+        offsets = np.arange(max(counts.tolist()))
         picked = offsets % profiled[:, None] if np.count_nonzero(counts > profiled) else offsets
         durations_s: Floats = self._durations_s.take(
             (firsts + self._job.first_tasks[stages])[:, None] + picked, mode="clip"
         )
         if conditions:
             durations_s *= (conditions.stretch[rows, stages] * profiled / counts)[:, None]
-            durations_s += conditions.warm_up_s[rows, stages, None] * (offsets < conditions.cold_tasks[rows, None])
+            durations_s += conditions.warm_up_s[rows, stages][:, None] * (
+                offsets < conditions.cold_tasks[rows][:, None]
+            )
         durations_s[offsets >= counts[:, None]] = NO_TASK
         return durations_s
 
@@ -131,12 +134,15 @@ class Network:
 
     def _release_children(self, seats: Ints, stages: Ints, ends_at: Floats) -> None:
         counts = self._child_counts[stages]
-        children = seats.repeat(counts), np.concatenate([self._job.children[stage] for stage in stages.tolist()])
-        self._parents_left[children] = left = self._parents_left[children] - 1
-        self._parents_end_at[children] = latest = np.maximum(self._parents_end_at[children], ends_at.repeat(counts))
+        seats, children = seats.repeat(counts), np.concatenate([self._job.children[stage] for stage in stages.tolist()])
+        # Positions in the flattened tables, which are quicker than pairs of indexes.
+        cells = seats * self._job.stages + children
+        self._parents_left.put(cells, left := self._parents_left.take(cells) - 1)
+        self._parents_end_at.put(cells, latest := np.maximum(self._parents_end_at.take(cells), ends_at.repeat(counts)))
         if self._conditions:
-            latest += self._conditions.delay_s[children[0] // self._users, children[1]]
-        self._queued_at[children] = np.where(left, np.inf, latest)
+            latest += self._conditions.delay_s[seats // self._users, children]
+        latest[left > 0] = np.inf
+        self._queued_at.put(cells, latest)
 
     def _finish(self, seats: Ints) -> None:
         rows = seats // self._users

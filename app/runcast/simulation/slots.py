@@ -3,7 +3,7 @@
 Every array has a row per replication. Rows never affect each other.
 """
 
-from heapq import heapify, heapreplace
+from heapq import heapreplace
 
 import numpy as np
 
@@ -34,16 +34,14 @@ def serve_by_row(free_at: Floats, durations_s: Floats) -> Floats:
     free_at.sort()
     # One wave is often all that there is, or a good part.
     wave = min(free_at.shape[1], durations_s.shape[1])
-    ends = np.full(durations_s.shape, NO_TASK)
-    ends[:, :wave] = durations_s[:, :wave]
+    ends = durations_s.copy()
     served = _deal(free_at[:, :wave], ends[:, :wave]).tolist()
     counts = (durations_s != NO_TASK).sum(axis=1).tolist()
     for row, (first, count) in enumerate(zip(served, counts, strict=True)):
         if first < count:
-            heap, queued = free_at[row, :count].tolist(), durations_s[row, first:count]
-            heapify(heap)
-            ends[row, first:count] = [heapreplace(heap, heap[0] + each) for each in queued.tolist()]
-            ends[row, first:count] += queued
+            heap = sorted(free_at[row, :count].tolist())
+            queued = durations_s[row, first:count].tolist()
+            ends[row, first:count] = [heapreplace(heap, heap[0] + each) + each for each in queued]
             free_at[row, : len(heap)] = heap
     return ends
 
