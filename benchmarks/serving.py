@@ -36,7 +36,7 @@ MILLION_CONFIGURATIONS = {
 
 
 def main() -> None:
-    with installation("PostgreSQL") as service, empty_server() as empty:
+    with installation("SQLite") as service, empty_server() as empty:
         costs = [f"× an empty route, {count} at once" for count in CONNECTIONS]
         batches = [f"batch of {size:,}" for size in BATCH_SIZES]
         print_table("Predictions", ("model", *costs, *batches), [*_kinds(service, empty), _traced(service, empty)])

@@ -25,8 +25,8 @@ from runcast.common.validation import (
     Version,
     parse_json,
 )
-from runcast.services.serving.model_cache import Served
 from runcast.services.serving.predictions import MAX_CONFIGS, predict
+from runcast.services.serving.served import Served
 
 router = APIRouter(tags=["predictions"])
 

@@ -21,7 +21,7 @@ from runcast.modeling.domain import Domain, names_outside
 from runcast.modeling.forecast import has_answer
 from runcast.modeling.points import Points
 from runcast.modeling.predictor import Predictor
-from runcast.services.serving.model_cache import Served
+from runcast.services.serving.served import Served
 
 Configs = Sequence[Mapping[str, Any]]
 
