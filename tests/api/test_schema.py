@@ -5,6 +5,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from runcast.services.auth import create_key
 from runcast.store.database import Database
 from tests.support.service import Service, expect, scaling_runs
@@ -19,6 +21,8 @@ CONFIGURATION = """
 """
 
 
+# Its thousands of requests take over a minute on an idle machine.
+@pytest.mark.timeout(900)
 def test_no_request_gets_a_500_or_an_answer_outside_the_schema(postgres_url, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIGURATION)
     with Service(postgres_url) as service, closing(Database(postgres_url)) as db:

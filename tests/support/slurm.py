@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
 
+from runcast.process import peers
 from tests.support.waiting import eventually
 
 PROGRAMS = ("slurmctld", "slurmdbd", "sbatch", "mariadbd", "curl", "ip")
@@ -56,9 +57,12 @@ def private_network():
             # Slurm resolves no address on a host that has only 127.0.0.1.
             for command in ("ip link set lo up", "ip address add 127.0.0.2/8 dev lo"):
                 subprocess.run(command.split(), check=True)
+            # The socket through which a service asks who is calling sees only the namespace that it was made in.
+            peers._kernel.cache_clear()
             yield
         finally:
             libc.setns(outside.fileno(), _CLONE_NEWNET)
+            peers._kernel.cache_clear()
 
 
 class Slurm:
