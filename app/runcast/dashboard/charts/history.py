@@ -9,13 +9,14 @@ from runcast.notation.durations import format_duration
 from runcast.services.fleet.history import ExplainedShift, WorkloadHistory
 from runcast.services.monitoring.drift import RunInTime
 
+_MOST_RUNS = 500
 _WIDTH, _HEIGHT = 120, 30
 # Less of a spread than this is not stretched over the whole height, where noise would look like news.
 _LEAST_SPREAD = 0.6
 
 
 def history_figure(history: WorkloadHistory) -> Figure:
-    runs = history.runs
+    runs = history.runs[-_MOST_RUNS:]
     expected = [_point(run, run.expected_s) for run in runs if run.expected_s]
     traces = (
         draw.line("Expected for its input and cluster", expected, MUTED, width=1.5),
@@ -24,7 +25,9 @@ def history_figure(history: WorkloadHistory) -> Figure:
     )
     highest_s = max(max(run.runtime_s, run.expected_s or 0) for run in runs)
     x, y = draw.axis("Finished (UTC)", type="date"), draw.duration_axis("Runtime", highest_s * 1.1)
-    return draw.figure(traces, x, y, shapes=[_mark(shift) for shift in history.shifts])
+    return draw.figure(
+        traces, x, y, shapes=[_mark(each) for each in history.shifts if each.since >= runs[0].finished_at]
+    )
 
 
 def sparkline(runtimes_s: Sequence[float], runs_before_shift: int) -> tuple[str, str]:

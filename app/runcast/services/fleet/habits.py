@@ -60,12 +60,9 @@ def monthly_runs(session: Session, workload: Workload, runs: list[PastRun]) -> f
     query = sa.select(sa.func.count(), sa.func.min(HAPPENED_AT.element), sa.func.max(HAPPENED_AT.element))
     query = query.where(Run.workload_id == workload.id, Run.status != "failed")
     count, first, last = session.execute(query.where(HAPPENED_AT.element >= start)).one()
-    span = last - first
-    return (
-        float((count - 1) * (MONTH / span))
-        if span >= (_LEAST_SPAN if newest.is_dated else _LEAST_UNDATED_SPAN)
-        else None
-    )
+    if count < 2 or last - first < (_LEAST_SPAN if newest.is_dated else _LEAST_UNDATED_SPAN):
+        return None
+    return float((count - 1) * (MONTH / (last - first)))
 
 
 def is_campaign(dimensions: Dimensions, runs: list[PastRun]) -> bool:
