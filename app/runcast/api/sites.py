@@ -1,8 +1,7 @@
 """/v1/sites"""
 
-import asyncio
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -16,6 +15,7 @@ from runcast.api.imports import is_heavy
 from runcast.api.openapi import FILE_BODY, json_body
 from runcast.api.queries import read_options, split_query
 from runcast.api.responses import CSV_CONTENT, JsonResponse, csv_download, to_bytes
+from runcast.api.shortcuts import Gatherer, send_json
 from runcast.common.errors import RuncastError
 from runcast.common.validation import Input, Probability, parse_json, refusal
 from runcast.estimating.estimator import DEFAULT_LEVEL, Estimate
@@ -149,50 +149,27 @@ async def estimate_many(context: Reader, site: str, request: Request) -> Respons
 
 
 class EstimateShortcut:
-    """Answers a good GET estimate about a site in memory ahead of FastAPI's routing, as `PredictionShortcut` does.
-
-    Questions that arrive in one turn of the event loop are answered together, which costs little more than one.
-    """
+    """Answers a good GET estimate about a site in memory ahead of FastAPI's routing, as `PredictionShortcut` does."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
-        self._waiting: dict[tuple[RememberedSite, float], list[tuple[SiteJob, asyncio.Future[Estimate]]]] = {}
+        self._gatherer = Gatherer[SiteJob, Estimate]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self._ask(scope) if scope.get("method") == "GET" else None
-        if answer is None:
+        match = _ESTIMATE_PATH.fullmatch(scope["path"]) if scope.get("method") == "GET" else None
+        if not (match and (estimate := await self._estimate_from_memory(scope, match[1]))):
             return await self.app(scope, receive, send)
         scope["route_path"] = _ESTIMATE_ROUTE
-        body = to_bytes(await answer)
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        return await send({"type": "http.response.body", "body": body})
+        return await send_json(send, to_bytes(estimate))
 
-    def _ask(self, scope: Scope) -> asyncio.Future[Estimate] | None:
-        match = _ESTIMATE_PATH.fullmatch(scope["path"])
-        if not (match and (site := scope["app"].state.context.sites.peek(match[1]))):
+    async def _estimate_from_memory(self, scope: Scope, name: str) -> Estimate | None:
+        if not (site := scope["app"].state.context.sites.peek(name)):
             return None
         try:
             job, level = read_query(scope["query_string"])
         except RuncastError:
             return None
-        loop = asyncio.get_running_loop()
-        if (site, level) not in self._waiting:
-            loop.call_soon(self._answer, site, level)
-        answer: asyncio.Future[Estimate] = loop.create_future()
-        self._waiting.setdefault((site, level), []).append((job, answer))
-        return answer
-
-    def _answer(self, site: RememberedSite, level: float) -> None:
-        waiting = [(job, answer) for job, answer in self._waiting.pop((site, level)) if not answer.cancelled()]
-        try:
-            estimates = site.estimate([job for job, _ in waiting], level)
-        except Exception as error:
-            for _, answer in waiting:
-                answer.set_exception(error)
-        else:
-            for (_, answer), estimate in zip(waiting, estimates, strict=True):
-                answer.set_result(estimate)
+        return await self._gatherer.ask((site, level), job, partial(site.estimate, level=level))
 
 
 def read_query(query: bytes) -> tuple[SiteJob, float]:
