@@ -24,8 +24,6 @@ from runcast.store.revision import Revisions, current_revisions
 from runcast.store.tables import ApiKey, ModelVersion, Scope, Workload
 from runcast.store.workloads import get_workload
 
-__all__ = ["ModelCache", "Served", "Snapshot", "open_live"]
-
 POLL_INTERVAL_S = 0.25
 # Models that nobody has asked for are opened this many at a time, so that requests hardly notice.
 _OPENED_AT_A_TIME = 20
