@@ -1,5 +1,6 @@
 """Listing imports, and taking one back."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -52,13 +53,16 @@ def list_imports(db: Database, paging: Paging, workload: str | None = None) -> P
         has_part = sa.exists().where(ImportPart.import_id == Import.id)
         if workload is not None:
             has_part = has_part.where(ImportPart.workload_id == get_workload(session, workload).id)
-        query = sa.select(Import).where(has_part)
-        return page(session, query, Import.id, paging, lambda each: _describe(session, each), descending=True)
+        found = page(session, sa.select(Import).where(has_part), Import.id, paging, lambda each: each, descending=True)
+        counts = (ImportPart.created, ImportPart.duplicates, ImportPart.updated)
+        query = sa.select(ImportPart.import_id, Workload.name, *counts).join(Workload).order_by(Workload.name)
+        ids, parts = [each.id for each in found.items], defaultdict(list)
+        for import_id, *part in session.execute(query.where(ImportPart.import_id.in_(ids))):
+            parts[import_id].append(part)
+        return Page([_describe(each, parts[each.id]) for each in found.items], found.next)
 
 
-def _describe(session: Session, record: Import) -> ImportInfo:
-    query = sa.select(Workload.name, ImportPart.created, ImportPart.duplicates, ImportPart.updated).join(Workload)
-    parts = session.execute(query.where(ImportPart.import_id == record.id).order_by(Workload.name)).all()
+def _describe(record: Import, parts: list[list[Any]]) -> ImportInfo:
     names, *counts = zip(*parts, strict=True) if parts else ((),) * 4
     created, duplicates, updated = map(sum, counts)
     return ImportInfo(

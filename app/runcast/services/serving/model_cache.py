@@ -16,7 +16,7 @@ from runcast.modeling.domain import Catalogue
 from runcast.modeling.kinds import KINDS
 from runcast.services.machines import MachineInfo, all_machines, sizes
 from runcast.services.serving.held import LIVE, Asked, Held, HeldModels
-from runcast.services.serving.served import Served, open_live, uses_machines
+from runcast.services.serving.served import Served, uses_machines
 from runcast.services.training.kinds_on_demand import bring_up_to_date
 from runcast.services.training.registry import get_version
 from runcast.store.database import Database, DatabaseFull
