@@ -18,7 +18,7 @@ SLURM = {"nodes": "nodes", "cores": "cores", "memory_gb": "memory"}
 APP, APP_END = "app-20260528-0001", "2026-05-28T20:28:20Z"
 MAY_1 = "2026-05-01T10:00:00Z"
 
-# By file: the dimensions and the runs (id, values, runtime, end) that ae9f3ad stored, and the runs that count today.
+# By file: the dimensions and the runs (id, values, runtime, end) that 0.1.0 stored, and the runs that count today.
 READINGS = {
     "spark-cached-input": (SPARK, [(APP, (2, 4, 8, 9e6), 100, APP_END)], {APP: (2, 4, 8, 1e6)}),
     "spark-replaced-executors": (SPARK, [(APP, (10, 4, 8, 4000), 100, APP_END)], {APP: (8, 4, 8, 4000)}),

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 from pydantic import ValidationError
 
@@ -11,6 +13,10 @@ from tests.modeling.trained import Version, dataset_of, grid, measure
 def test_what_is_printed_reads_back(factors):
     terms = [Term(transform, factors) for transform in TRANSFORMS]
     assert [Term.parse(str(term)) for term in terms] == terms
+
+
+def test_every_transform_can_be_sent_to_a_child_process():
+    assert pickle.loads(pickle.dumps(TRANSFORMS)) == TRANSFORMS
 
 
 def test_other_spellings_are_stored_in_the_printed_form():

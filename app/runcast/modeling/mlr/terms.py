@@ -9,6 +9,16 @@ import numpy as np
 from runcast.common.arrays import Floats
 from runcast.common.errors import quote
 
+
+# Not lambdas, which could not be sent to a child process with their model.
+def _decay(x: Floats) -> Floats:
+    return np.exp(-x)
+
+
+def _exp_of_reciprocal(x: Floats) -> Floats:
+    return np.exp(np.reciprocal(x))
+
+
 # Keyed by how each is written. Of two that fit equally well, the earlier is chosen.
 TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
     "x": np.positive,
@@ -16,8 +26,8 @@ TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
     "1/x": np.reciprocal,
     "log(x)": np.log,
     "exp(x)": np.exp,
-    "exp(-x)": lambda x: np.exp(-x),
-    "exp(1/x)": lambda x: np.exp(np.reciprocal(x)),
+    "exp(-x)": _decay,
+    "exp(1/x)": _exp_of_reciprocal,
 }
 
 _PLACEHOLDER = re.compile(r"\bx\b")

@@ -151,19 +151,17 @@ class ModelCache:
         """Drops what is gone, behind or cannot be read. A request for it then says why; other workloads go on."""
         workload = session.scalar(sa.select(Workload).filter_by(name=name).options(undefer(Workload.recent_runs)))
         for asked, before in models.items():
-            held = None
             if workload and asked.kind not in workload.skipped_kinds:
                 try:
-                    held = self._open(session, workload, asked, before)
+                    self._models.put(name, asked, self._open(session, workload, asked, before))
+                    continue
                 except (sa.exc.SQLAlchemyError, Unavailable):
                     raise
                 except RuncastError:
                     pass
                 except Exception:
                     logger.exception("opening a model failed", extra={"workload": name})
-            if held:
-                self._models.put(name, asked, held)
-            elif asked in self._models.of(name):
+            if asked in self._models.of(name):
                 self._models.drop(name, asked)
 
     def _outdated(self, session: Session) -> set[str]:
