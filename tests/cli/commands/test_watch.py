@@ -86,7 +86,8 @@ def test_a_bad_log_is_reported_once_and_holds_up_no_other(watch, service, folder
     assert (result.status, sizes(service)) == (0, {"etl": 5})
     assert "cut" in result.err
     assert "broken.zip" in result.err
-    assert "Skipped refused.json" in result.err
+    assert "not valid JSON" in result.err
+    assert "refused.json" in result.err
     assert watch(folder).err == ""
 
 

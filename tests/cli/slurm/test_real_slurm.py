@@ -172,8 +172,10 @@ def test_watch_follows_jobs_with_their_users_own_requests(slurm):
     job = slurm.job(slurm.run(*RUNCAST, "sbatch", "job.sh", env={"RUNCAST_TIGHTEN": "time,memory"}))
     with plugin(slurm, "--apply"):
         filtered = slurm.job(slurm.run("sbatch", "job.sh"))
+    # Asked for a period or a state, sacct leaves out a job that the scheduler has not yet found eligible.
+    in_flight = ("sacct", "-nXP", "--state=PENDING", "-o", "JobID")
+    eventually(lambda: {job["id"], filtered["id"]} <= set(slurm.run(*in_flight).stdout.split()), timeout_s=120)
     slurm.run("scancel", filtered["id"])
-    recorded(job["id"], "PENDING")
     recorded(filtered["id"], "CANCELLED")
 
     pending = watched(job["id"], "pending")
@@ -181,7 +183,7 @@ def test_watch_follows_jobs_with_their_users_own_requests(slurm):
     assert (pending.applied_s, pending.applied_memory_gb) == (minutes(job) * 60, memory_mb(job["memory"]) / 1024)
     members = [(each.id, each.gpus) for each in slurm.client.jobs("watched", name=name)]
     assert members == [(f"{array}_{number}", 2) for number in (1, 2, 3)]
-    (cancelled,) = (each for each in slurm.client.jobs("watched", status="cancelled") if each.id == filtered["id"])
+    cancelled = eventually(lambda: watched(filtered["id"], "cancelled"))
     assert (cancelled.requested_s, cancelled.applied_s) == (14400, minutes(filtered) * 60)
 
     slurm.record_as_completed(job["id"], int(time.time()), runtime_s=7200, peak_bytes=3 * 2**29)
