@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import sys
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -14,6 +15,7 @@ DEFAULT_PORT = 8000
 
 Url = Annotated[str, typer.Option("--url", envvar="RUNCAST_URL", metavar="URL", help="The service's address.")]
 Key = Annotated[str | None, typer.Option("--key", envvar="RUNCAST_API_KEY", metavar="KEY", help="An API key.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 Workload = Annotated[str, typer.Argument(metavar="WORKLOAD", help="The workload's name.")]
 Deadline = Annotated[
@@ -38,3 +40,8 @@ def assignments(items: Iterable[str] | None) -> dict[str, str]:
             raise Invalid(f"{quote(name)} is given twice. Give it once.")
         values[name] = value
     return values
+
+
+def confirm_deletion(what: str, yes: bool) -> None:
+    if not (yes or (sys.stdin.isatty() and typer.confirm(f"Delete {what} for good?"))):
+        raise Invalid(f"Nothing was deleted. To delete {what} for good, give --yes.")

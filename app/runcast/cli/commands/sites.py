@@ -1,6 +1,5 @@
 """`runcast sites`."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Annotated, Any
@@ -8,13 +7,12 @@ from typing import Annotated, Any
 import typer
 
 from runcast.cli import importing, output, searching
-from runcast.cli.arguments import AsJson, Key, Url, assignments, connect
+from runcast.cli.arguments import AsJson, Key, Url, Yes, assignments, confirm_deletion, connect
 from runcast.cli.nextflow import config_for
 from runcast.cli.saving import Output, save
 from runcast.cli.searching import AsCsv
 from runcast.client.sites import ImportedJobs
 from runcast.client.transport import DEFAULT_URL
-from runcast.common.errors import Invalid
 from runcast.notation import phrases
 from runcast.notation.durations import format_duration
 from runcast.notation.submissions import format_memory, read_submission
@@ -177,15 +175,14 @@ def report(
 @group.command("delete")
 def delete_site(
     site: Site,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
     """Delete a site for good, with its jobs."""
     with connect(url, key) as client:
         what = f"the site {site} and its {phrases.count(client.site(site).jobs, 'job')}"
-        if not (yes or (sys.stdin.isatty() and typer.confirm(f"Delete {what} for good?"))):
-            raise Invalid(f"Nothing was deleted. To delete {what} for good, give --yes.")
+        confirm_deletion(what, yes)
         client.delete_site(site)
     output.say(f"Deleted {what}.")
 

@@ -1,6 +1,5 @@
 """`runcast workloads`, `workload`, `rename`, `delete` and `accuracy`."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Any
@@ -8,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from runcast.cli import output
-from runcast.cli.arguments import AsJson, Key, Url, Workload, assignments, connect
+from runcast.cli.arguments import AsJson, Key, Url, Workload, Yes, assignments, confirm_deletion, connect
 from runcast.client.feature import workload_path
 from runcast.client.transport import DEFAULT_URL
 from runcast.common.errors import Invalid, quote
@@ -115,15 +114,14 @@ def rename(
 
 def delete(
     workload: Workload,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
     url: Url = DEFAULT_URL,
     key: Key = None,
 ) -> None:
     """Delete a workload for good, with its runs and models."""
     with connect(url, key) as client:
         what = f"{workload} and its {phrases.count(client.workload(workload).runs, 'run')}"
-        if not (yes or (sys.stdin.isatty() and typer.confirm(f"Delete {what} for good?"))):
-            raise Invalid(f"Nothing was deleted. To delete {what} for good, give --yes.")
+        confirm_deletion(what, yes)
         client.delete_workload(workload)
     output.say(f"Deleted {what}.")
 
