@@ -18,7 +18,7 @@ from tests.support.local import LocalService
 
 FEW, MANY = 50, 2000
 # Jobs, nights, and how much a job's input may vary from night to night.
-FLEETS = ((FEW, 60, 0.06), (FEW, 30, 0.15))
+FLEETS = ((FEW, 60, 0.06), (FEW, 60, 0.15), (FEW, 30, 0.06), (FEW, 30, 0.15), (FEW, 60, 0.25))
 REQUESTS = {
     "`GET /v1/fleet`": "/v1/fleet",
     "with other slack, confidence and prices": "/v1/fleet?_slack=1.5&_confidence=0.93&_core_hour=0.04",
@@ -31,7 +31,7 @@ def main() -> None:
         folders = [Path(name, str(number)) for number in range(len(FLEETS))]
         header = ("fleet", "workloads", "possible saving", "found", "promised", "in time: stated", "true")
         rows = (
-            _truth(folder, seed, *shape) for seed, (folder, shape) in enumerate(zip(folders, FLEETS, strict=True), 11)
+            _truth(folder, seed, *shape) for seed, (folder, shape) in enumerate(zip(folders, FLEETS, strict=True), 31)
         )
         print_table("One import", (*header, "slowdowns found", "false alarms"), rows)
         header_of_times = ("request", f"{FEW} workloads", f"{MANY:,}", "ratio")

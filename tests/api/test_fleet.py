@@ -1,10 +1,12 @@
 import csv
 import io
 import math
+import random
 import shutil
 import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from statistics import NormalDist
 
 import pytest
 import sqlalchemy as sa
@@ -235,6 +237,18 @@ def test_a_small_last_input_sets_neither_the_cost_nor_the_deadline(fresh_service
     found = item(fresh_service, path)
     assert found["runtime_s"] == pytest.approx(3636, rel=0.02)
     assert found["deadline_probability"] > 0.9
+
+
+def test_an_input_that_scatters_gives_the_chance_that_it_should(fresh_service):
+    # Deadlines of 1.25 times the median are 1.86 standard deviations away.
+    scores = random.Random(0).sample([NormalDist().inv_cdf((at + 0.5) / 40) for at in range(40)], 40)
+    sizes = [100 * math.exp(0.12 * score + 0.005 * night) for night, score in enumerate(scores)]
+    runs = [run for night, size in enumerate(sizes) for run in nightly([36 * size], night, vms=2, input=size)]
+    path = fresh_service.declare({"vms": "nodes", "input": "size"}, runs)
+    fresh_service.train(path, "gp")
+    assert item(fresh_service, path)["deadline_probability"] == pytest.approx(0.96, abs=0.03)
+    command = ["fleet", "--url", fresh_service.url, "--slack", "1.1"]
+    assert "1 job varied too much" in CliRunner().invoke(cli, command).stdout
 
 
 def test_a_shift_comes_with_the_stage_that_grew_and_the_commit(fresh_service, tmp_path):

@@ -34,7 +34,7 @@ def make_fleet(jobs, nights, seed=0, slowed=0.2, scatter=0.06):
     chance = random.Random(seed)
     fleet = [_job(f"{KINDS[at % 4]}_q{at}", KINDS[at % 4], scatter, chance) for at in range(jobs)]
     for at in chance.sample(range(jobs), round(slowed * jobs)):
-        fleet[at] = replace(fleet[at], slower_from=chance.randint(nights // 3, nights - max(nights // 5, 8)))
+        fleet[at] = replace(fleet[at], slower_from=chance.randint(nights // 3, nights - 5))
     return fleet
 
 

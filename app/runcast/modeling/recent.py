@@ -16,6 +16,7 @@ from runcast.modeling.drift.shifts import SMALLEST_FACTOR
 from runcast.modeling.evaluation import LEVEL, shares_a_cluster
 from runcast.modeling.forecast import Forecast, Tail
 from runcast.modeling.kinds import Model
+from runcast.modeling.outlook import Outlook, outlook
 from runcast.modeling.points import Points
 
 RECENT_RUNS = 50
@@ -60,6 +61,37 @@ class Widened:
         return forecast.lifted(self.tail) if self.tail else forecast
 
 
+@dataclass(frozen=True)
+class Variation:
+    """What some dimensions, such as the input, have done to a job's runtime from run to run."""
+
+    domain: Domain
+    # For each run: the latest configuration with that run's values of those dimensions, and its log runtime.
+    configs: list[Config]
+    logs: Floats
+    # How much slower each run was than the model has it, in logarithms.
+    luck: Floats
+    outlook: Outlook
+    degrees_of_freedom: float
+
+    @classmethod
+    def of(cls, model: Model, domain: Domain, runs: Sequence[RecentRun], names: Collection[str]) -> "Variation | None":
+        """None if they have made no difference."""
+        configs = [runs[-1].config | {name: run.config[name] for name in names} for run in runs]
+        forecast = model.forecast(domain.encode([*configs, *(run.config for run in runs)], pool_unseen=True))
+        logs, as_run = np.log(np.maximum(forecast.runtime_s, _SHORTEST_S)).reshape(2, -1)
+        if np.ptp(logs) < 1e-9:
+            return None
+        luck = np.where([run.before_last_shift for run in runs], 0, np.log([run.runtime_s for run in runs]) - as_run)
+        return cls(domain, configs, logs, luck, outlook(logs), forecast.degrees_of_freedom)
+
+    def with_record(self, model: Widened, asked: int) -> Widened:
+        """For questions at `configs[asked]`. A weekly full load is a second mode, which only the record shows."""
+        misses = self.outlook.misses
+        forecast = model.forecast(self.domain.encode([self.configs[asked]] * len(misses), pool_unseen=True))
+        return replace(model, tail=Tail.of(forecast, np.exp(self.outlook.level + misses + self.luck[-len(misses) :])))
+
+
 def readable(domain: Domain, runs: Sequence[RecentRun]) -> list[RecentRun]:
     """In the dimensions of a version, which its workload may have changed since."""
     kept = []
@@ -87,25 +119,11 @@ def widen(model: Model, domain: Domain, runs: Sequence[RecentRun], last_seen: in
 
 
 def allow_for_assuming(model: Model, domain: Domain, runs: Sequence[RecentRun], names: Collection[str]) -> Model:
-    """For the next run, with `names` taken to be as in the latest successful one.
-
-    Their effect is read as a first-order autoregression, which covers both steady growth and scatter about a mean.
-    """
-    runs = [run for run in runs if not run.timed_out]
-    varied = [runs[-1].config | {name: run.config[name] for name in names} for run in runs]
-    configs = [*varied, *(run.config for run in runs)]
-    medians_s = model.forecast(domain.encode(configs, pool_unseen=True)).runtime_s
-    logs, own_logs = np.log(np.maximum(medians_s, _SHORTEST_S)).reshape(2, -1)
-    if np.ptp(logs) < 1e-9:
+    """For the next run, with `names` taken to be as in the latest successful one."""
+    if (varying := Variation.of(model, domain, [run for run in runs if not run.timed_out], names)) is None:
         return model
-    correlation = max(1 - np.mean(np.diff(logs) ** 2) / (2 * logs.var(ddof=1)), 0)
-    # Each run in turn shows how far from the latest the next one might lie.
-    moves = logs[1:] - logs[-1] + correlation * (logs[-1] - logs[:-1])
-    widened = Widened(model, variance=float(np.mean(moves**2)))
-    # A weekly full load is a second mode, which no variance describes.
-    luck = np.where([run.before_last_shift for run in runs], 0, np.log([run.runtime_s for run in runs]) - own_logs)
-    latest = widened.forecast(domain.encode(varied[-1:] * len(moves), pool_unseen=True))
-    return replace(widened, tail=Tail.of(latest, np.exp(logs[-1] + moves + luck[1:])))
+    moves = varying.outlook.level + varying.outlook.misses - varying.logs[-1]
+    return varying.with_record(Widened(model, variance=float(np.mean(moves**2))), -1)
 
 
 def _after_kills(model: Model, ratios: Floats, timed_out: Mask) -> Widened | None:
