@@ -1,8 +1,13 @@
 import csv
 import io
+import json
+import random
+import runpy
 import uuid
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -11,6 +16,7 @@ from runcast.client import Client
 from runcast.common.errors import NotFound
 from runcast.services.sites import cache, ingest
 from runcast.store.copying import copy_database
+from runcast.store.database import Database
 from tests.support.local import LocalService
 from tests.support.service import expect, refusal
 from tests.support.waiting import eventually
@@ -200,6 +206,65 @@ def test_the_report_puts_the_worst_waste_first(service):
     assert [(row["name"], row["jobs"]) for row in expect(service.client.get(f"{site}/report?_by=name"))["items"]] == [
         ("align", 3)
     ]
+
+
+def random_jobs(chance, count, days):
+    """Ids repeat, so later ones correct, end or requeue earlier ones."""
+    for _ in range(count):
+        job = ended(chance.randrange(count), chance.uniform(1, 50_000), chance.randrange(days) * DAY)
+        job |= {"user": chance.choice(["ada", "=b", "", None]), "queue": chance.choice(["cpu", "gpu", None])}
+        job |= {"cores": chance.choice([None, 0, 8]), "requested_s": chance.choice([None, 0, 36_000])}
+        job |= {"nodes": chance.choice([None, 2]), "requested_memory_gb": 8, "peak_memory_gb": chance.uniform(1, 10)}
+        job["status"] = chance.choice(["succeeded", "timed_out", "out_of_memory", "cancelled", "pending"])
+        yield asked(id=job["id"], status="pending") if job["status"] == "pending" else job
+
+
+@pytest.mark.usefixtures("short_memory")
+def test_the_totals_are_those_of_the_jobs_through_corrections_and_expiry(database_url):
+    chance, site, counts = random.Random(0), new_site(), Counter()
+    with LocalService(database_url, worker=False, site_retention_days=3) as service:
+        for days in range(2, 12):
+            counts.update(post(service, site, list(random_jobs(chance, 60, days))))
+            assert_totals_are_sums(service, site)
+        assert expect(service.client.get(site))["jobs"] == len(listed(service, site, limit=1000))
+    assert min(counts["updated"], counts["expired"]) > 10
+
+
+def assert_totals_are_sums(service, site):
+    for by in ("user", "queue"):
+        totals, sums = (expect(service.client.get(f"{site}/report?_by={by}{days}")) for days in ("", "&_days=9999"))
+        assert {row["group"]: pytest.approx(row, abs=1e-6) for row in totals["items"]} == {
+            row["group"]: row for row in sums["items"]
+        }
+
+
+def test_the_migration_totals_the_jobs_that_are_stored(database_url):
+    (migration,) = (Path(__file__).parents[2] / "migrations" / "versions").glob("0006_*.py")
+    with LocalService(database_url, worker=False) as service:
+        post(service, site := new_site(), list(random_jobs(random.Random(1), 200, 5)))
+        with service.db.write() as session:
+            session.execute(sa.text("DELETE FROM site_usage"))
+            for field in ("user", "queue"):
+                session.execute(sa.text(runpy.run_path(migration)["SUM_STORED_JOBS"].format(field=field)))
+        assert_totals_are_sums(service, site)
+
+
+@pytest.mark.usefixtures("short_memory")
+def test_a_file_is_stored_in_parts_and_a_dry_run_counts_the_same_without_the_lock(sqlite_url, monkeypatch):
+    monkeypatch.setattr(ingest, "_IN_A_TRANSACTION", 20)
+    monkeypatch.setattr(ingest, "_AT_A_TIME", 7)
+    chance, site, between = random.Random(2), new_site(), []
+    file = json.dumps(list(random_jobs(chance, 150, 12)))
+    with LocalService(sqlite_url, worker=False, site_retention_days=3) as service:
+        post(service, site, list(random_jobs(chance, 60, 5)))
+        with service.db.write() as session:
+            session.connection()
+            rehearsed = service.client.post(f"{site}/imports?dry_run=true", content=file).json()
+        monkeypatch.setattr(Database, "give_way", lambda _: between.append(post(service, new_site(), ended(0))))
+        assert expect(service.client.post(f"{site}/imports", content=file), 201) == rehearsed
+        assert min(rehearsed["updated"], rehearsed["expired"]) > 0
+        assert len(between) >= 7
+        assert_totals_are_sums(service, site)
 
 
 def test_writers_at_once_lose_nothing(service):

@@ -4,17 +4,27 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
+from runcast.common.errors import Conflict
 from runcast.formats.options import ImportOptions
-from runcast.services.runs import imports, ingest, undo
+from runcast.modeling.dimensions import Dimensions
+from runcast.services.paging import Paging
+from runcast.services.runs import arrivals, imports, ingest, undo
+from runcast.services.workloads import delete_workload, put_workload, show_workload
 from runcast.store import staging
+from runcast.store.copying import copy_database
+from runcast.store.database import Database
 from runcast.store.migrate import open_database
+from runcast.store.runs import HAPPENED_AT
 from runcast.store.tables import Run, Workload
 
 
 @pytest.fixture
 def db(sqlite_url, monkeypatch):
     monkeypatch.setattr(staging, "_CHUNK", 4)
-    monkeypatch.setattr(staging, "_give_way", lambda: None)
+    monkeypatch.setattr(staging, "_CHUNKS_AT_ONCE", 2)
+    monkeypatch.setattr(arrivals, "_LOCK_HELD_S", 0)
+    monkeypatch.setattr(arrivals, "_STALLED_AFTER_S", 0)
+    monkeypatch.setattr(Database, "give_way", lambda _: None)
     with closing(open_database(sqlite_url)) as opened:
         yield opened
 
@@ -47,7 +57,7 @@ def runtimes(db):
 def test_posts_pass_while_an_import_is_written_and_see_none_of_it(db, store, monkeypatch):
     post(db, "old")
     seen = []
-    monkeypatch.setattr(staging, "_give_way", lambda: (post(db, "other"), seen.append(runtimes(db))))
+    monkeypatch.setattr(db, "give_way", lambda: (post(db, "other"), seen.append(runtimes(db))))
     import_id = store(["a", "old", "b"])
     assert [(each.keys(), each["old"]) for each in seen] == [({"old", "other", None}, [9])] * 3
     five = [10, 11, 12, 13, 14]
@@ -58,14 +68,14 @@ def test_posts_pass_while_an_import_is_written_and_see_none_of_it(db, store, mon
 
 def test_a_workload_that_is_created_meanwhile_gets_the_runs_once(db, store, monkeypatch):
     waiting = ["a"]
-    monkeypatch.setattr(staging, "_give_way", lambda: waiting and post(db, waiting.pop()))
+    monkeypatch.setattr(db, "give_way", lambda: waiting and post(db, waiting.pop()))
     store(["a"])
     assert runtimes(db) == {"a": [9, 10, 11, 12, 13, 14]}
 
 
 def test_what_a_killed_import_leaves_joins_no_workload_and_is_swept(db, store, monkeypatch):
     with monkeypatch.context() as killed:
-        killed.setattr(staging, "_give_way", lambda: 1 / 0)
+        killed.setattr(db, "give_way", lambda: 1 / 0)
         killed.setattr(staging, "_remove_unclaimed", lambda *_: None)
         with pytest.raises(ZeroDivisionError):
             store(["a"])
@@ -75,3 +85,68 @@ def test_what_a_killed_import_leaves_joins_no_workload_and_is_swept(db, store, m
     monkeypatch.setattr(staging, "_ABANDONED_AFTER", timedelta(0))
     store(["c"])
     assert runtimes(db).keys() == {"a", "b", "c"}
+
+
+def test_posts_pass_while_many_runs_join_a_stored_workload(db, store, monkeypatch):
+    post(db, "old")
+    monkeypatch.setattr(db, "give_way", lambda: post(db, "old"))
+    import_id = store(["old"], range(10, 20))
+    assert runtimes(db) == {"old": [9, 10, 11, 12, 13, 9, 14, 15, 16, 17, 9, 18, 19, 9]}
+    assert show_workload(db, "old").runs == 14
+    assert undo.undo_import(db, import_id).removed == 10
+    assert runtimes(db) == {"old": [9] * 4}
+
+
+def test_a_run_that_is_posted_before_it_arrives_is_stored_once(db, tmp_path, monkeypatch):
+    post(db, "old")
+    (path := tmp_path / "file").write_text("id,vms,runtime_s\n" + "".join(f"r{t},1,{t}\n" for t in range(10, 19)))
+    posted = b'{"id": "r18", "config": {"vms": 1}, "runtime_s": 18}'
+    monkeypatch.setattr(db, "give_way", lambda: ingest.post_runs(db, "old", posted))
+    imports.import_file(db, "old", path, ImportOptions())
+    assert sorted(runtimes(db)["old"]) == list(range(9, 19))
+    assert show_workload(db, "old").runs == 10
+
+
+def test_undated_runs_that_arrive_keep_their_place_in_time(db, tmp_path):
+    post(db, "old")
+    rows = (f"1,{day},{f'2026-01-{day}' if day % 2 else ''}\n" for day in range(11, 22))
+    (path := tmp_path / "file").write_text("vms,runtime_s,finished_at\n" + "".join(rows))
+    imports.import_file(db, "old", path, ImportOptions())
+    with db.read() as session:
+        assert session.scalars(sa.select(Run.runtime_s).order_by(HAPPENED_AT)).all() == [*range(11, 22), 9]
+
+
+class TestAnImportKilledWhileItsRunsArrive:
+    @pytest.fixture(autouse=True)
+    def killed(self, db, store, monkeypatch):
+        post(db, "old")
+        with monkeypatch.context() as killed:
+            killed.setattr(db, "give_way", lambda: 1 / 0)
+            with pytest.raises(ZeroDivisionError):
+                store(["old"], range(10, 20))
+        assert runtimes(db) == {"old": [9, 10, 11, 12, 13]}
+
+    def test_is_finished_by_a_worker(self, db):
+        arrivals.admit_abandoned_arrivals(db)
+        assert runtimes(db) == {"old": list(range(9, 20))}
+
+    def test_is_not_stored_twice_when_sent_again(self, db, store):
+        store(["old"], range(10, 20))
+        assert runtimes(db) == {"old": list(range(9, 20))}
+
+    def test_can_be_undone(self, db):
+        (record,) = undo.list_imports(db, Paging()).items
+        undo.undo_import(db, record.id)
+        arrivals.admit_abandoned_arrivals(db)
+        assert runtimes(db) == {"old": [9]}
+
+    def test_goes_with_its_workload(self, db):
+        delete_workload(db, "old")
+        arrivals.admit_abandoned_arrivals(db)
+        assert runtimes(db) == {}
+
+    def test_holds_off_new_dimensions_and_a_copy(self, db, tmp_path):
+        with pytest.raises(Conflict, match="still being stored"):
+            put_workload(db, "old", Dimensions({"vms": "parameter"}), True)
+        with pytest.raises(Conflict, match="during a large import"):
+            copy_database(db.secret_url, f"sqlite:///{tmp_path}/copy.db", 0)

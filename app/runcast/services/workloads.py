@@ -17,6 +17,7 @@ from runcast.store.database import Database
 from runcast.store.inserts import insert
 from runcast.store.revision import announce_change
 from runcast.store.runs import distinct_configs, rewrite_runs
+from runcast.store.staging import has_arrivals
 from runcast.store.tables import FormerName, Run, Workload
 from runcast.store.workloads import (
     WITH_LIVE_MODELS,
@@ -65,6 +66,8 @@ def put_workload(db: Database, name: str, dimensions: Dimensions, auto_train: bo
         kept = {name: unit for name, unit in workload.units.items() if dimensions.roles.get(name) == "size"}
         dimensions = replace(dimensions, units={**kept, **dimensions.units})
         if workload.dimensions != dimensions:
+            if has_arrivals(session, [workload.id]):
+                raise Conflict("A large import into this workload is still being stored. Try again in a minute.")
             _keep_old_defaults(session, workload, dimensions)
             _check_fit(session, workload, dimensions)
             retrain(db, session, workload)

@@ -14,7 +14,7 @@ from runcast.store import queue
 from runcast.store.database import Database
 from runcast.store.migrate import open_database
 from runcast.store.revision import announce_change
-from runcast.store.tables import UNFINISHED, Base, Heartbeat, Revision, Run, Training, Workload
+from runcast.store.tables import UNFINISHED, Arrival, Base, Heartbeat, Revision, Run, Training, Workload
 
 # These describe the processes on a database, not what users stored in it.
 _STAYS_BEHIND = (Heartbeat.__tablename__, Revision.__tablename__)
@@ -29,6 +29,8 @@ def copy_database(source_url: str, target_url: str, worker_timeout_s: float) -> 
         with source.read() as reading, target.write() as writing:
             if any(writing.execute(sa.select(sa.literal(1)).select_from(table).limit(1)).first() for table in _TABLES):
                 raise Conflict("The target already holds Runcast data, so nothing was copied. Name an empty database.")
+            if reading.scalar(sa.select(Arrival.sequence).limit(1)):
+                raise Conflict("The source was stopped during a large import. Run Runcast on it for a minute first.")
             counts = {table.name: _copy_table(reading, writing, table) for table in _TABLES}
             unfinished = sa.select(Training.id, Training.workload_id).where(Training.status.in_(UNFINISHED))
             for training_id, workload_id in writing.execute(unfinished.order_by(Training.id)).all():

@@ -74,6 +74,11 @@ class Database:
         """Commits at the end of the block, or rolls back if it raises."""
         return self._transaction(self._writing_engine)
 
+    def give_way(self) -> None:
+        """Between the transactions of a long job. A writer that waits for SQLite tries ten times a second."""
+        if self.is_sqlite:
+            time.sleep(0.11)
+
     def check_room(self) -> None:
         """Raises `DatabaseFull` while the disk is. PostgreSQL's is tried only once this process has seen it full."""
         if self.is_sqlite:

@@ -12,14 +12,18 @@ from runcast.store.tables import Base
 
 def insert(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that takes ON CONFLICT."""
-    return sqlite.insert(table) if _is_sqlite(session) else postgresql.insert(table)
+    return insert_into(session.get_bind().dialect.name, table)
+
+
+def insert_into(dialect: str, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def insert_many(session: Session, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Through the driver's bulk path, which converts nothing: give JSON as text, and times through `moment_text`."""
     connection: Any = session.connection().connection.driver_connection
     target = f"{table} ({', '.join(columns)})"
-    if _is_sqlite(session):
+    if session.get_bind().dialect.name == "sqlite":
         connection.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows)
         return
     with connection.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
@@ -30,7 +34,3 @@ def insert_many(session: Session, table: str, columns: Sequence[str], rows: Iter
 def moment_text(moment: datetime) -> str:
     """In a form that both databases read, and that sorts as text."""
     return moment.astimezone(UTC).isoformat(" ", "microseconds")
-
-
-def _is_sqlite(session: Session) -> bool:
-    return session.get_bind().dialect.name == "sqlite"

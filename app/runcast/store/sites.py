@@ -42,6 +42,7 @@ class StoredJob(Base):
         sa.Index("site_jobs_by_id", "site_id", "id"),
         sa.Index("site_jobs_by_time", "site_id", "stage", "at", "sequence"),
         sa.Index("site_jobs_by_user", "site_id", "stage", "user", "at", "sequence"),
+        sa.Index("site_jobs_listed_by_user", "site_id", "user", "sequence"),
     )
 
     # No foreign key, as for runs.
@@ -69,6 +70,27 @@ class StoredJob(Base):
     finished_at: Mapped[float | None]
     runtime_s: Mapped[float | None]
     peak_memory_gb: Mapped[float | None]
+
+
+class SiteUsage(Base):
+    """Sums over the jobs of one user or queue that have run, so that a report need not read them."""
+
+    __tablename__ = "site_usage"
+
+    site_id: Mapped[int] = mapped_column(sa.ForeignKey("sites.id", ondelete="CASCADE"), primary_key=True)
+    field: Mapped[str] = mapped_column(primary_key=True)
+    # "=" and the field's value, or empty for the jobs that have none.
+    key: Mapped[str] = mapped_column(primary_key=True)
+
+    jobs: Mapped[int] = mapped_column(sa.BigInteger)
+    timed_out: Mapped[int] = mapped_column(sa.BigInteger)
+    out_of_memory: Mapped[int] = mapped_column(sa.BigInteger)
+    requested_core_hours: Mapped[float]
+    used_core_hours: Mapped[float]
+    wasted_core_hours: Mapped[float]
+    requested_gb_hours: Mapped[float]
+    used_gb_hours: Mapped[float]
+    wasted_gb_hours: Mapped[float]
 
 
 # Rows of `at`, `sequence` and the arguments of `SiteJob`, for the parameter `site`.

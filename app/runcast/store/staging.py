@@ -1,53 +1,113 @@
 """Getting a large import's runs into SQLite, which has one writer at a time, without keeping the others waiting."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate, chain
+from itertools import chain
+from typing import NamedTuple
 
+import orjson
 import sqlalchemy as sa
+import zstandard
 from sqlalchemy.orm import Session
 
 from runcast.formats.run import NewRun
 from runcast.store.database import Database
 from runcast.store.inserts import insert_many, moment_text
-from runcast.store.runs import OWN_COLUMNS, SHARED_COLUMNS, insert_runs, last_sequence, row_of
+from runcast.store.runs import OWN_COLUMNS, SHARED_COLUMNS, backdate_runs, insert_runs, last_sequence, row_of
 from runcast.store.spans import Spans
-from runcast.store.tables import Run, Workload
+from runcast.store.tables import Arrival, Import, Run, Workload
 
 # So many runs take a few tenths of a second to write. One with a profile counts as several.
 _CHUNK, _PROFILE_WEIGHT = 20_000, 20
-_CACHE_KB = 128 * 1024
+# Stored workloads take up to this many chunks in one transaction.
+_CHUNKS_AT_ONCE = 3
 _ABANDONED_AFTER = timedelta(hours=6)
 
-Batches = Mapping[str, Sequence[NewRun]]
+Row = tuple[object, ...]
+
+
+class Batch(NamedTuple):
+    runs: Sequence[NewRun]
+    # Where in time its undated runs belong, by id.
+    placed: Mapping[str, datetime]
+
+
+Batches = Mapping[str, Batch]
 
 
 class StagedRuns:
     """Each workload's new runs, as near to being stored as they can be without being seen."""
 
-    def __init__(self, session: Session, reserved_ids: Mapping[str, int], waiting: Batches) -> None:
-        self._session = session
+    def __init__(self, session: Session, reserved_ids: Mapping[str, int], packed: Mapping[str, list[bytes]]) -> None:
+        self._session, self._packed = session, packed
         # The ids under which the runs of new workloads have already been written.
         self.reserved_ids = reserved_ids
-        # Where each other workload's runs end in the temporary table.
-        self._last_rows = dict(zip(waiting, accumulate(map(len, waiting.values())), strict=True))
 
-    def insert(self, workload: Workload, runs: Sequence[NewRun], at: datetime) -> Spans:
+    def insert(self, workload: Workload, batch: Batch, record: Import) -> Spans:
+        """Empty if the runs are left to arrive."""
         session, is_written = self._session, workload.name in self.reserved_ids
+        if packed := self._packed.get(workload.name):
+            session.add_all(Arrival(import_id=record.id, workload_id=workload.id, runs=each) for each in packed)
+            return []
         before = 0 if is_written else last_sequence(session, workload.id)
-        if last_row := self._last_rows.get(workload.name):
-            own, shared = ", ".join(OWN_COLUMNS), ", ".join(SHARED_COLUMNS)
-            session.connection().exec_driver_sql(
-                f"INSERT INTO runs ({shared}, {own}) SELECT ?, ?, 1, ?, {own} FROM staged "
-                "WHERE rowid > ? AND rowid <= ? ORDER BY rowid",
-                (workload.id, workload.live_version, moment_text(at), last_row - len(runs), last_row),
-            )
-        elif not is_written:
-            insert_runs(session, workload, runs, True, at)
-        first = session.connection().scalars(_FIRST_AFTER, {"workload": workload.id, "before": before}).one()
-        return [[first, last_sequence(session, workload.id)]]
+        if not is_written:
+            insert_runs(session, workload, batch.runs, True, record.created_at)
+        backdate_runs(session, workload.id, batch.placed)
+        return _stored_after(session, workload.id, before)
+
+
+@contextmanager
+def staging(db: Database, into_new: Batches, into_stored: Batches) -> Iterator[tuple[Session, StagedRuns]]:
+    """As `db.write`, with the runs for new and for stored workloads ready.
+
+    Nobody looks for the runs of a workload that does not exist yet, so those are written beforehand, in short
+    transactions. Many runs for stored workloads are committed as packed arrivals, to be unpacked in the same way.
+    """
+    new_weight, stored_weight = (
+        sum(map(_weight, chain(*(batch.runs for batch in each.values())))) if db.is_sqlite else 0
+        for each in (into_new, into_stored)
+    )
+    packed = {}
+    if stored_weight > _CHUNKS_AT_ONCE * _CHUNK:
+        packed = {name: list(_packed(batch)) for name, batch in into_stored.items()}
+    with _written_ahead(db, into_new if new_weight >= _CHUNK else {}) as reserved_ids, db.write() as session:
+        yield session, StagedRuns(session, reserved_ids, packed)
+
+
+def unpack_into(session: Session, workload: Workload, packed: bytes) -> tuple[int, Spans]:
+    """Returns the number stored. A run that has been posted meanwhile stands."""
+    before, columns = last_sequence(session, workload.id), SHARED_COLUMNS + OWN_COLUMNS
+    rows = [(workload.id, workload.live_version, True, *row) for row in orjson.loads(zstandard.decompress(packed))]
+    statement = f"INSERT INTO runs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    count = session.connection().exec_driver_sql(f"{statement} ON CONFLICT DO NOTHING", rows).rowcount
+    return count, _stored_after(session, workload.id, before) if count else []
+
+
+def has_arrivals(session: Session, workload_ids: Iterable[int]) -> bool:
+    return not set(session.scalars(sa.select(Arrival.workload_id))).isdisjoint(workload_ids)
+
+
+def _packed(batch: Batch) -> Iterator[bytes]:
+    now = datetime.now(UTC)
+    rows = ((run, (moment_text(batch.placed.get(str(run.id), now)), *row_of(run))) for run in batch.runs)
+    return (zstandard.compress(orjson.dumps(chunk), 1) for chunk in _chunks(rows))
+
+
+def _chunks(rows: Iterable[tuple[NewRun, Row]]) -> Iterator[list[Row]]:
+    chunk, weight = [], 0
+    for run, row in rows:
+        chunk.append(row)
+        if (weight := weight + _weight(run)) >= _CHUNK:
+            yield chunk
+            chunk, weight = [], 0
+    if chunk:
+        yield chunk
+
+
+def _stored_after(session: Session, workload_id: int, before: int) -> Spans:
+    first = session.connection().scalars(_FIRST_AFTER, {"workload": workload_id, "before": before}).one()
+    return [[first, last_sequence(session, workload_id)]]
 
 
 _FIRST_AFTER = sa.select(sa.func.min(Run.sequence)).where(
@@ -56,61 +116,23 @@ _FIRST_AFTER = sa.select(sa.func.min(Run.sequence)).where(
 
 
 @contextmanager
-def staging(db: Database, into_new: Batches, into_stored: Batches) -> Iterator[tuple[Session, StagedRuns]]:
-    """As `db.write`, with the runs for new and for stored workloads ready.
-
-    Nobody looks for the runs of a workload that does not exist yet, so those are written beforehand, in short
-    transactions. The others wait in a temporary table, and only copying them holds the lock.
-    """
-    runs = chain(*into_new.values(), *into_stored.values())
-    if not db.is_sqlite or sum(map(_weight, runs)) < _CHUNK:
-        with db.write() as session:
-            yield session, StagedRuns(session, {}, {})
+def _written_ahead(db: Database, batches: Batches) -> Iterator[dict[str, int]]:
+    if not batches:
+        yield {}
         return
     _sweep(db)
-    # A transaction that is begun as a read takes the lock at its first write to a lasting table.
-    with _written_ahead(db, into_new) as reserved_ids, db.read() as session:
-        execute = session.connection().exec_driver_sql
-        # Indexes that outgrow the cache are written again and again.
-        execute(f"PRAGMA cache_size = -{_CACHE_KB}")
-        execute(f"CREATE TEMP TABLE staged ({', '.join(OWN_COLUMNS)})")
-        try:
-            insert_many(session, "staged", OWN_COLUMNS, map(row_of, chain(*into_stored.values())))
-            execute("DELETE FROM runs WHERE 0")
-            yield session, StagedRuns(session, reserved_ids, into_stored)
-        finally:
-            # Closed afterwards, it drops the table and frees the cache once the lock has been let go.
-            session.connection().detach()
-
-
-@contextmanager
-def _written_ahead(db: Database, batches: Batches) -> Iterator[dict[str, int]]:
     ids = dict(zip(batches, _reserve_workload_ids(db, len(batches)), strict=True))
     created_at = moment_text(datetime.now(UTC))
+    rows = ((run, (ids[name], None, True, created_at, *row_of(run))) for name in ids for run in batches[name].runs)
     try:
-        rows, weight = [], 0
-        for name, runs in batches.items():
-            for run in runs:
-                rows.append((ids[name], None, True, created_at, *row_of(run)))
-                if (weight := weight + _weight(run)) >= _CHUNK:
-                    _write(db, rows)
-                    rows, weight = [], 0
-        _write(db, rows)
+        for chunk in _chunks(rows):
+            with db.write() as session:
+                insert_many(session, Run.__tablename__, SHARED_COLUMNS + OWN_COLUMNS, chunk)
+            db.give_way()
         yield ids
     except BaseException:
         _remove_unclaimed(db, list(ids.values()))
         raise
-
-
-def _write(db: Database, rows: Sequence[Sequence[object]]) -> None:
-    with db.write() as session:
-        insert_many(session, Run.__tablename__, SHARED_COLUMNS + OWN_COLUMNS, rows)
-    _give_way()
-
-
-def _give_way() -> None:
-    """A writer that waits for SQLite looks again only every tenth of a second."""
-    time.sleep(0.11)
 
 
 def _reserve_workload_ids(db: Database, count: int) -> range:
@@ -142,7 +164,7 @@ def _remove_unclaimed(db: Database, workload_ids: Sequence[int]) -> None:
         with db.write() as session:
             if not session.connection().execute(chunk).rowcount:
                 return
-        _give_way()
+        db.give_way()
 
 
 def _weight(run: NewRun) -> int:

@@ -190,6 +190,17 @@ class ImportPart(Base):
     previous: Mapped[dict[str, Any] | None]
 
 
+class Arrival(Base):
+    """Packed runs of a large import into SQLite, which is committed, that have yet to join their workload."""
+
+    __tablename__ = "arrivals"
+
+    sequence: Mapped[int] = mapped_column(primary_key=True)
+    import_id: Mapped[str] = mapped_column(sa.ForeignKey("imports.id", ondelete="CASCADE"))
+    workload_id: Mapped[int] = _workload_id()
+    runs: Mapped[bytes]
+
+
 class FormerName(Base):
     """Where the logs go of a job whose workload was renamed."""
 

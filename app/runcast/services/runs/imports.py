@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from runcast.common.errors import Conflict, Invalid
+from runcast.common.errors import Conflict, Invalid, Unavailable
 from runcast.formats.job_source import JobSource
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import Remarks, naming
@@ -23,6 +24,7 @@ from runcast.services.runs.answers import (
     describe_group,
     nothing_to_store,
 )
+from runcast.services.runs.arrivals import admit_arrivals
 from runcast.services.runs.filling import fill_plan
 from runcast.services.runs.logs import exclude
 from runcast.services.runs.plan import Outdated, Plan
@@ -31,7 +33,7 @@ from runcast.services.runs.routing import Destination, Router
 from runcast.services.runs.undo import Withdrawal, get_import, take_back, workloads_of
 from runcast.store.database import Database, now
 from runcast.store.revision import announce_change
-from runcast.store.staging import staging
+from runcast.store.staging import has_arrivals, staging
 from runcast.store.tables import Import
 from runcast.store.workloads import check_name, create_workloads, lock_workloads
 
@@ -79,12 +81,17 @@ class _Upload:
     def store(self, db: Database) -> ImportedGroups:
         """All the work but the writing is done without a lock, and again if another request has come between."""
         for _ in range(_MAX_PLANS):
+            # A plan that could not see another import's runs would store them again.
+            admit_arrivals(db)
             with db.read() as session:
                 draft = self._draft_unless_repeated(session)
             try:
                 import_id = None if self._options.dry_run else self._write(db, draft)
             except Outdated:
                 continue
+            # The import is stored by now, and a worker does this if it cannot be done here.
+            with suppress(Unavailable):
+                admit_arrivals(db)
             counts = (
                 sum(getattr(each, name) for each in draft.groups) for name in ("created", "duplicates", "updated")
             )
@@ -168,12 +175,14 @@ class _Upload:
     def _write(self, db: Database, draft: _Draft) -> str:
         plans = {plan.name: plan for plan in draft.plans}
         new = {name: plan for name, plan in plans.items() if plan.workload is None}
-        into_stored = {name: plan.new for name, plan in plans.items() if name not in new}
-        with staging(db, {name: plan.new for name, plan in new.items()}, into_stored) as (session, staged):
+        into_stored = {name: plan.batch for name, plan in plans.items() if name not in new}
+        with staging(db, {name: plan.batch for name, plan in new.items()}, into_stored) as (session, staged):
             created = create_workloads(session, {name: new[name].dimensions for name in new}, staged.reserved_ids)
             workloads = lock_workloads(session, {*plans, *draft.revisions})
             revisions = {name: each.import_revision for name, each in workloads.items() if name in draft.revisions}
             if created != new.keys() or not plans.keys() <= workloads.keys() or revisions != draft.revisions:
+                raise Outdated
+            if has_arrivals(session, (each.id for each in workloads.values())):
                 raise Outdated
             for name in into_stored:
                 plans[name].check(session, workloads[name])

@@ -16,9 +16,9 @@ from runcast.services.runs.ingest import make_up_ids, note_new_runs
 from runcast.services.runs.undated import place_undated
 from runcast.services.runs.undo import is_blank, note_rewritten
 from runcast.store.database import Database
-from runcast.store.runs import StoredRun, backdate_runs, last_sequence, rewrite_runs, runs_with_ids
+from runcast.store.runs import StoredRun, last_sequence, rewrite_runs, runs_with_ids
 from runcast.store.spans import Spans, covers, sequences_between, to_spans
-from runcast.store.staging import StagedRuns
+from runcast.store.staging import Batch, StagedRuns
 from runcast.store.tables import Import, ImportPart, Run, Workload
 from runcast.store.workloads import find_workload, set_dimensions
 
@@ -50,6 +50,10 @@ class Plan:
         self._previous: dict[int, dict[str, Any]] = {}
         # Whether logs that were stored with other options would be read differently with these.
         self.reads_otherwise = False
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(self.new, self._placed)
 
     def stored(self, query: sa.Select[*tuple[Any, ...]]) -> Iterator[StoredRun]:
         """The workload's runs, by a query whose first column is the sequence."""
@@ -102,9 +106,7 @@ class Plan:
         before, owned = workload.dimensions, []
         set_dimensions(workload, self.dimensions)
         rewrite_runs(session, self.rewrites)
-        if self.new:
-            owned = staged.insert(workload, self.new, record.created_at)
-            backdate_runs(session, workload.id, self._placed)
+        if self.new and (owned := staged.insert(workload, self.batch, record)):
             note_new_runs(session, workload, len(self.new))
         previous: dict[str, Any] = {"runs": {str(sequence): old for sequence, old in self._previous.items()}}
         if is_changed := self.target is not None and before != self.dimensions:

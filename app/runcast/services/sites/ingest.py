@@ -1,9 +1,12 @@
-"""Storing a site's jobs, posted or from a file: all of them or none."""
+"""Storing a site's jobs, posted or from a file."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from pydantic import Field, TypeAdapter
@@ -16,6 +19,7 @@ from runcast.estimating.job import JOB_FIELDS, SiteJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import LeftOut, Remarks
 from runcast.services.sites.jobs import MAX_JOBS, NewJob, as_site_job, checked, fields_of, in_order
+from runcast.services.sites.usage import add_to_totals, take_from_totals
 from runcast.store.database import Database, now
 from runcast.store.inserts import insert_many
 from runcast.store.sites import (
@@ -28,13 +32,17 @@ from runcast.store.sites import (
     StoredJob,
     check_site_name,
     ensure_site,
+    find_site,
 )
 
+T = TypeVar("T")
 JobBatch = Annotated[list[NewJob], Field(max_length=MAX_JOBS, fail_fast=True)]
 
 _ONE, _MANY = TypeAdapter(NewJob), TypeAdapter(JobBatch)
 _DAY_S = 86_400
 _AT_A_TIME = 5000
+# Of a file. Others wait while so many are stored, for about half a second.
+_IN_A_TRANSACTION = 20_000
 _COLUMNS = [f'"{name}"' for name in ("site_id", "sequence", "at", "stage", *JOB_FIELDS)]
 _WITH_IDS = JOBS_OF_SITE.where(StoredJob.id.in_(sa.bindparam("keys", expanding=True)))
 _REMOVE = sa.delete(StoredJob).where(
@@ -64,6 +72,13 @@ class _Record(NamedTuple):
     sequence: int | None = None
 
 
+class _Changes(NamedTuple):
+    # Each with its time and stage.
+    added: list[tuple[float, int, SiteJob]]
+    # By sequence.
+    replaced: dict[int, SiteJob]
+
+
 def post_jobs(db: Database, name: str, body: bytes, retention_days: float) -> StoredJobs:
     check_site_name(name)
     if body.lstrip().startswith(b"["):
@@ -71,8 +86,7 @@ def post_jobs(db: Database, name: str, body: bytes, retention_days: float) -> St
         jobs = [in_order(as_site_job(job), f"jobs[{position}].") for position, job in posted]
     else:
         jobs = [in_order(as_site_job(parse_json(_ONE, body)))]
-    with db.write() as session:
-        return store_jobs(session, name, jobs, retention_days)
+    return store_jobs(db, name, [jobs], retention_days)
 
 
 def import_jobs(db: Database, name: str, path: Path, options: ImportOptions, retention_days: float) -> ImportedJobs:
@@ -83,10 +97,10 @@ def import_jobs(db: Database, name: str, path: Path, options: ImportOptions, ret
     remarks = Remarks()
     if not (jobs := list(_valid(read_jobs(path, options, remarks), remarks))):
         raise Invalid(" ".join(["The file holds no job that can be stored.", *remarks.left_out]))
-    with db.write() as session:
-        stored = store_jobs(session, name, jobs, retention_days)
-        if options.dry_run:
-            session.rollback()
+    if options.dry_run:
+        stored = _rehearse(db, name, jobs, retention_days)
+    else:
+        stored = store_jobs(db, name, _parts(jobs, _IN_A_TRANSACTION), retention_days)
     return ImportedJobs(**vars(stored), left_out=list(remarks.left_out.values()), warnings=remarks.warnings)
 
 
@@ -101,32 +115,55 @@ def _valid(jobs: list[SiteJob], remarks: Remarks) -> Iterator[SiteJob]:
             remarks.leave_out(error.detail, f"job {quote(job.id)}")
 
 
-def store_jobs(session: Session, name: str, jobs: Sequence[SiteJob], retention_days: float) -> StoredJobs:
-    site, stored = ensure_site(session, name), StoredJobs()
-    day_before, clock = (site.newest_at or 0) // _DAY_S, now(session).timestamp()
-    site.newest_at = _latest(site.newest_at, (job.happened_at for job in jobs), clock)
-    site.newest_submitted_at = _latest(site.newest_submitted_at, (job.submitted_at for job in jobs), clock)
-    # A job without times counts as the newest.
-    arrival = clock if site.newest_at is None else site.newest_at
-    for start in range(0, len(jobs), _AT_A_TIME):
-        _store_some(session, site, jobs[start : start + _AT_A_TIME], arrival, stored)
-    site.jobs += stored.created
-    if site.jobs > LATEST_JOBS and (arrival // _DAY_S > day_before or stored.created >= _AT_A_TIME):
-        stored.expired = _expire(session, site, arrival - retention_days * _DAY_S)
+def store_jobs(db: Database, name: str, parts: Sequence[Sequence[SiteJob]], retention_days: float) -> StoredJobs:
+    """Each part whole, or not at all. If that stops halfway, storing them all again does no harm."""
+    stored = StoredJobs()
+    for number, jobs in enumerate(parts):
+        with db.write() as session:
+            site, clock = ensure_site(session, name), now(session).timestamp()
+            if number == 0:
+                day_before, today = (site.newest_at or 0) // _DAY_S, _today(site, chain(*parts), clock)
+            site.newest_at = _latest(site.newest_at, (job.happened_at for job in jobs), clock)
+            site.newest_submitted_at = _latest(site.newest_submitted_at, (job.submitted_at for job in jobs), clock)
+            for some in _parts(jobs, _AT_A_TIME):
+                _apply(session, site, _changes(session, site, some, today, stored))
+        if number + 1 < len(parts):
+            db.give_way()
+    if _may_expire(site.jobs, today // _DAY_S > day_before, stored):
+        stored.expired = _expire(db, name, today - retention_days * _DAY_S)
     return stored
 
 
-def _store_some(session: Session, site: Site, jobs: Sequence[SiteJob], arrival: float, stored: StoredJobs) -> None:
-    connection = session.connection()
+def _rehearse(db: Database, name: str, jobs: Sequence[SiteJob], retention_days: float) -> StoredJobs:
+    """What `store_jobs` would count, found without a lock."""
+    stored, by_id = StoredJobs(), defaultdict(list)
+    for job in jobs:
+        by_id[job.id].append(job)
+    with db.read() as session:
+        site = find_site(session, name) or Site(id=0, jobs=0)
+        today, kept, replaced = _today(site, jobs, now(session).timestamp()), [], set[int]()
+        for records in _parts(list(by_id.values()), _AT_A_TIME):
+            changes = _changes(session, site, list(chain(*records)), today, stored)
+            kept += [(at, stage) for at, stage, _ in changes.added]
+            replaced.update(changes.replaced)
+        if _may_expire(site.jobs + stored.created, today // _DAY_S > (site.newest_at or 0) // _DAY_S, stored):
+            known = sa.select(StoredJob.at, StoredJob.stage, StoredJob.sequence).where(StoredJob.site_id == site.id)
+            kept += [(at, stage) for at, stage, sequence in session.execute(known) if sequence not in replaced]
+            remembered = nlargest(LATEST_JOBS, (at for at, stage in kept if stage == RAN))
+            if len(remembered) == LATEST_JOBS:
+                horizon = min(today - retention_days * _DAY_S, remembered[-1])
+                stored.expired = sum(at < horizon for at, _ in kept)
+    return stored
+
+
+def _changes(session: Session, site: Site, jobs: Sequence[SiteJob], today: float, stored: StoredJobs) -> _Changes:
     by_id: dict[str, list[_Record]] = {job.id: [] for job in jobs}
-    before = {}
-    for _, sequence, *fields in connection.execute(_WITH_IDS, {"site": site.id, "keys": list(by_id)}):
+    added, before = [], {}
+    for _, sequence, *fields in session.connection().execute(_WITH_IDS, {"site": site.id, "keys": list(by_id)}):
         before[sequence] = job = SiteJob(*fields)
         by_id[job.id].append(_Record(job, sequence))
     for job in jobs:
         _merge(by_id[job.id], job, stored)
-
-    rows: list[tuple[object, ...]] = []
     for records in by_id.values():
         changed = False
         # Replicas take an ended job for the end of the one in flight with its id, so a new one must come after it.
@@ -134,16 +171,30 @@ def _store_some(session: Session, site: Site, jobs: Sequence[SiteJob], arrival: 
             if sequence is None or (changed and job.in_flight):
                 at, changed = job.happened_at, True
                 stage = IN_FLIGHT if job.in_flight else RAN if has_run(job) else NEVER_RAN
-                rows.append(
-                    (site.id, site.sequence + len(rows) + 1, arrival if at is None else at, stage, *fields_of(job))
-                )
+                added.append((today if at is None else at, stage, job))
             else:
                 del before[sequence]
-    if before:
-        connection.execute(_REMOVE, {"site": site.id, "keys": list(before)})
-        site.generation += any(map(has_run, before.values()))
+    return _Changes(added, before)
+
+
+def _apply(session: Session, site: Site, changes: _Changes) -> None:
+    if changes.replaced:
+        _remove(session, site, list(changes.replaced), any(map(has_run, changes.replaced.values())))
+    numbered = enumerate(changes.added, site.sequence + 1)
+    rows = [(site.id, sequence, at, stage, *fields_of(job)) for sequence, (at, stage, job) in numbered]
     insert_many(session, StoredJob.__tablename__, _COLUMNS, rows)
+    if any(stage == RAN for _, stage, _ in changes.added):
+        add_to_totals(session, site.id, after=site.sequence)
     site.sequence += len(rows)
+    site.jobs += len(rows)
+
+
+def _remove(session: Session, site: Site, sequences: Sequence[int], any_has_run: bool) -> None:
+    if any_has_run:
+        take_from_totals(session, site.id, sequences)
+        site.generation += 1
+    session.connection().execute(_REMOVE, {"site": site.id, "keys": sequences})
+    site.jobs -= len(sequences)
 
 
 def _merge(records: list[_Record], job: SiteJob, stored: StoredJobs) -> None:
@@ -167,15 +218,39 @@ def _came_after(job: SiteJob, other: SiteJob) -> bool:
     return job.submitted_at > other.submitted_at and job.submitted_at >= other.finished_at
 
 
-def _expire(session: Session, site: Site, horizon: float) -> int:
+def _may_expire(jobs: int, is_new_day: bool, stored: StoredJobs) -> bool:
+    return jobs > LATEST_JOBS and (is_new_day or stored.created >= _AT_A_TIME)
+
+
+def _expire(db: Database, name: str, horizon: float) -> int:
     """Spares the jobs that estimates rest on, however old."""
-    ran = sa.select(StoredJob.at).where(StoredJob.site_id == site.id, StoredJob.stage == RAN)
-    remembered_from = session.scalar(ran.order_by(StoredJob.at.desc()).offset(LATEST_JOBS - 1).limit(1))
-    old = (StoredJob.site_id == site.id, StoredJob.stage.in_(STAGES), StoredJob.at < min(horizon, remembered_from or 0))
-    expired = session.connection().execute(sa.delete(StoredJob).where(*old)).rowcount
-    site.jobs -= expired
-    site.generation += expired > 0
-    return expired
+    expired = 0
+    while True:
+        with db.write() as session:
+            site = ensure_site(session, name)
+            jobs = sa.select(StoredJob.sequence).where(StoredJob.site_id == site.id, StoredJob.stage.in_(STAGES))
+            if session.scalar(jobs.where(StoredJob.at < horizon).limit(1)) is None:
+                return expired
+            ran = sa.select(StoredJob.at).where(StoredJob.site_id == site.id, StoredJob.stage == RAN)
+            remembered_from = session.scalar(ran.order_by(StoredJob.at.desc()).offset(LATEST_JOBS - 1).limit(1))
+            old = jobs.where(StoredJob.at < min(horizon, remembered_from or 0)).limit(_IN_A_TRANSACTION)
+            sequences = session.scalars(old).all()
+            for some in _parts(sequences, _AT_A_TIME):
+                _remove(session, site, some, any_has_run=True)
+        expired += len(sequences)
+        if len(sequences) < _IN_A_TRANSACTION:
+            return expired
+        db.give_way()
+
+
+def _parts(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _today(site: Site, jobs: Iterable[SiteJob], clock: float) -> float:
+    """The site's time once it has these jobs, which is that of a job without times."""
+    newest = _latest(site.newest_at, (job.happened_at for job in jobs), clock)
+    return clock if newest is None else newest
 
 
 def _latest(known: float | None, moments: Iterable[float | None], clock: float) -> float | None:

@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from runcast.common.errors import Invalid, quote
 from runcast.services.paging import Page, Paging
+from runcast.services.sites.usage import GROUP_OF_TOTAL, SUMS, TOTALLED, TOTALS
 from runcast.store.database import Database
-from runcast.store.sites import RAN, StoredJob, get_site
+from runcast.store.sites import RAN, Site, SiteUsage, StoredJob, get_site
 
 GroupBy = Literal["user", "name", "queue"]
 
@@ -31,36 +32,25 @@ class Usage:
 
 def report(db: Database, name: str, by: GroupBy, paging: Paging, days: float | None = None) -> Page[Usage]:
     """Of the jobs that have run, or of those within `days` of the site's newest; worst waste first."""
-    job, skipped = StoredJob, _skipped(paging.cursor)
-    runtime = sa.func.coalesce(job.runtime_s, _positive(job.finished_at - job.started_at))
-    time = _hours(job.requested_s > 0, _or_one(job.cores), job.requested_s, runtime)
-    sized = (job.requested_memory_gb > 0) & (job.peak_memory_gb > 0)
-    memory = _hours(sized, _or_one(job.nodes) * runtime, job.requested_memory_gb, job.peak_memory_gb)
-    counts = [sa.func.count().filter(job.status == status) for status in ("timed_out", "out_of_memory")]
-    group = getattr(job, by)
-    query = sa.select(group, sa.func.count(), *counts, *time, *memory).group_by(group)
-    query = query.order_by(time[2].desc(), memory[2].desc(), group.nulls_last()).offset(skipped).limit(paging.limit + 1)
+    skipped = _skipped(paging.cursor)
     with db.read() as session:
         site = get_site(session, name)
-        if days is not None:
-            query = query.where(job.at >= (site.newest_at or 0) - days * 86_400)
-        rows = session.execute(query.where(job.site_id == site.id, job.stage == RAN)).all()
+        groups = (_totals(site, by) if days is None and by in TOTALLED else _sums(site, by, days)).subquery()
+        order = groups.c.wasted_core_hours.desc(), groups.c.wasted_gb_hours.desc(), groups.c.group.nulls_last()
+        rows = session.execute(sa.select(groups).order_by(*order).offset(skipped).limit(paging.limit + 1)).all()
     cursor = str(skipped + paging.limit) if len(rows) > paging.limit else None
-    return Page([Usage(*row) for row in rows[: paging.limit]], cursor)
+    # Taking jobs off a total can leave a rounding error below zero.
+    return Page([Usage(group, *(max(each, 0) for each in sums)) for group, *sums in rows[: paging.limit]], cursor)
 
 
-def _hours(counted: sa.ColumnElement[bool], weight: Any, requested: Any, used: Any) -> list[sa.Label[float]]:
-    """Requested, used and wasted. A job that went over its request does not make up for another's waste."""
-    sums = (sa.func.sum(weight * amount).filter(counted) for amount in (requested, used, _positive(requested - used)))
-    return [sa.cast(sa.func.coalesce(each, 0) / 3600.0, sa.Double).label(None) for each in sums]
+def _totals(site: Site, by: GroupBy) -> sa.Select[*tuple[Any, ...]]:
+    return sa.select(GROUP_OF_TOTAL.label("group"), *TOTALS).where(SiteUsage.site_id == site.id, SiteUsage.field == by)
 
 
-def _positive(amount: Any) -> sa.ColumnElement[float]:
-    return sa.case((amount > 0, amount), else_=0.0)
-
-
-def _or_one(count: Any) -> sa.ColumnElement[float]:
-    return sa.case((count > 0, count), else_=1)
+def _sums(site: Site, by: GroupBy, days: float | None) -> sa.Select[*tuple[Any, ...]]:
+    job, group = StoredJob, getattr(StoredJob, by)
+    query = sa.select(group.label("group"), *SUMS).where(job.site_id == site.id, job.stage == RAN).group_by(group)
+    return query if days is None else query.where(job.at >= (site.newest_at or 0) - days * 86_400)
 
 
 def _skipped(cursor: str | None) -> int:

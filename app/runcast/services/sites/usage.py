@@ -1,0 +1,78 @@
+"""What jobs asked for against what they used, as sums in SQL, and the totals of them that a site keeps."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from runcast.store.inserts import insert_into
+from runcast.store.sites import RAN, SiteUsage, StoredJob
+
+# Names are not totalled, since many never come again.
+TOTALLED = ("user", "queue")
+
+
+def _hours(counted: sa.ColumnElement[bool], weight: Any, requested: Any, used: Any) -> list[sa.ColumnElement[Any]]:
+    """Requested, used and wasted. A job that went over its request does not make up for another's waste."""
+    sums = (sa.func.sum(weight * amount).filter(counted) for amount in (requested, used, _positive(requested - used)))
+    return [sa.cast(sa.func.coalesce(each, 0) / 3600.0, sa.Double) for each in sums]
+
+
+def _positive(amount: Any) -> sa.ColumnElement[float]:
+    return sa.case((amount > 0, amount), else_=0.0)
+
+
+def _or_one(count: Any) -> sa.ColumnElement[float]:
+    return sa.case((count > 0, count), else_=1)
+
+
+def _sums() -> list[sa.ColumnElement[Any]]:
+    job = StoredJob
+    runtime = sa.func.coalesce(job.runtime_s, _positive(job.finished_at - job.started_at))
+    time = _hours(job.requested_s > 0, _or_one(job.cores), job.requested_s, runtime)
+    sized = (job.requested_memory_gb > 0) & (job.peak_memory_gb > 0)
+    memory = _hours(sized, _or_one(job.nodes) * runtime, job.requested_memory_gb, job.peak_memory_gb)
+    counts = [sa.func.count().filter(job.status == status) for status in ("timed_out", "out_of_memory")]
+    return [sa.func.count(), *counts, *time, *memory]
+
+
+TOTALS = [column for column in SiteUsage.__table__.columns if not column.primary_key]
+SUMS = [each.label(column.name) for each, column in zip(_sums(), TOTALS, strict=True)]
+GROUP_OF_TOTAL = sa.case((SiteUsage.key != "", sa.func.substr(SiteUsage.key, 2)))
+
+_EMPTIED = sa.delete(SiteUsage).where(SiteUsage.site_id == sa.bindparam("site"), SiteUsage.jobs == 0)
+
+
+def add_to_totals(session: Session, site_id: int, after: int) -> None:
+    """The jobs that have just been stored, whose sequences follow `after`."""
+    for change in _changes(session.get_bind().dialect.name, 1):
+        session.connection().execute(change, {"site": site_id, "after": after})
+
+
+def take_from_totals(session: Session, site_id: int, sequences: Sequence[int]) -> None:
+    """Jobs that are about to be removed."""
+    for change in _changes(session.get_bind().dialect.name, -1):
+        session.connection().execute(change, {"site": site_id, "keys": sequences})
+    session.connection().execute(_EMPTIED, {"site": site_id})
+
+
+@cache
+def _changes(dialect: str, sign: int) -> list[sa.Insert]:
+    job, changes = StoredJob, []
+    chosen = (
+        job.sequence > sa.bindparam("after") if sign > 0 else job.sequence.in_(sa.bindparam("keys", expanding=True))
+    )
+    for field in TOTALLED:
+        group = getattr(job, field)
+        key = sa.func.coalesce(sa.literal("=") + group, "")
+        sums = sa.select(job.site_id, sa.literal(field), key, *(sign * each.element for each in SUMS))
+        # The addition keeps the planner from the indexes by stage, which would read the whole site.
+        sums = sums.where(job.site_id == sa.bindparam("site"), chosen, job.stage + 0 == RAN)
+        change = insert_into(dialect, SiteUsage).from_select(
+            list(SiteUsage.__table__.columns), sums.group_by(job.site_id, group)
+        )
+        added = {column.name: column + change.excluded[column.name] for column in TOTALS}
+        changes.append(change.on_conflict_do_update(index_elements=["site_id", "field", "key"], set_=added))
+    return list(changes)
