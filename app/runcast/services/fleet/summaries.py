@@ -2,6 +2,7 @@
 
 import logging
 import math
+import random
 import threading
 import time
 from contextlib import suppress
@@ -75,17 +76,18 @@ class Details:
 
 def summarize_changed(db: Database) -> None:
     """A worker's chore. It passes over workloads that a check or a training is about to change again."""
-    query = sa.select(Workload.id, Workload.name).where(IS_DUE, ~Workload.checks_due).order_by(Workload.id)
+    query = sa.select(Workload.id, Workload.name).where(IS_DUE, ~Workload.checks_due)
     with db.read() as session:
         due = session.execute(query).all()
     training = in_training(db) if due else ()
-    for workload_id, name in due:
+    # Workers that took them in one order would all do the same work.
+    for workload_id, name in random.sample(due, len(due)):
         if name not in training:
             _renew(db, workload_id)
 
 
 def catch_up(db: Database, patience_s: float) -> None:
-    """For a reader who is ahead of the workers. It starts at the other end of their list."""
+    """For a reader who is ahead of the workers."""
     give_up = time.monotonic() + patience_s
     with db.read() as session:
         due = session.scalars(sa.select(Workload.id).where(IS_DUE).order_by(Workload.id.desc())).all()

@@ -1,8 +1,10 @@
 """What a worker does with new runs: compares them with their predictions, looks for shifts, and tells the replicas."""
 
 import logging
+import random
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -18,12 +20,13 @@ from runcast.modeling.recent import RECENT_RUNS, RecentRun
 from runcast.services.monitoring.accuracy import summarize_checks
 from runcast.services.monitoring.drift import DRIFTS, Drift, as_drifts, drifts_of
 from runcast.services.monitoring.news import weigh_new_runs
-from runcast.services.serving.served import open_version
+from runcast.services.serving.served import Served, open_version
 from runcast.services.training.datasets import History, load_latest
 from runcast.services.training.schedule import note_change, note_news
 from runcast.services.training.traces import drop_old_traces
 from runcast.store.database import Database
 from runcast.store.revision import announce_change
+from runcast.store.runs import last_sequence
 from runcast.store.tables import Check, Run, Training, Workload
 
 KEPT_CHECKS = 200
@@ -38,7 +41,8 @@ def check_new_runs(db: Database, training_id: str | None = None) -> None:
     query = sa.select(Workload.id).where(Workload.checks_due)
     with db.read() as session:
         due = session.scalars(query.join(Training).where(Training.id == training_id) if training_id else query).all()
-    for workload_id in due:
+    # Workers that took them in one order would all do the same work.
+    for workload_id in random.sample(due, len(due)):
         try:
             _check_workload(db, workload_id)
             drop_old_traces(db, workload_id)
@@ -51,26 +55,29 @@ def check_new_runs(db: Database, training_id: str | None = None) -> None:
 def _check_workload(db: Database, workload_id: int) -> None:
     # The work is done before the lock is taken, so that no harness waits for it.
     with db.read() as session:
-        if (before := session.get(Workload, workload_id)) is None:
+        if (before := session.get(Workload, workload_id)) is None or not before.checks_due:
             return
-        last = _last_sequence(session, workload_id)
+        last = last_sequence(session, workload_id)
         runs = session.execute(_comparable(workload_id, before.checked_through, last).limit(KEPT_CHECKS)).all()
+        opened = cache(partial(open_version, session, workload_id))
         checks = [
             check
             for version, its_runs in groupby(runs, lambda run: run.live_version)
-            for check in _compare(session, workload_id, version, list(its_runs))
+            if (served := opened(version))
+            for check in _compare(served, list(its_runs))
         ]
         history = load_latest(session, before, LATEST_RUNS)
         shifts = find_shifts(timeline := Timeline.of(history.dataset))
         drifts = list(as_drifts(session, before, history, shifts))
-        news = weigh_new_runs(session, before, history, shifts)
+        chosen = opened(before.chosen_version) if before.untrained_runs else None
+        news = weigh_new_runs(session, before, chosen, history, shifts)
     with db.write() as session:
         workload = session.get(Workload, workload_id, with_for_update={"key_share": True})
         if workload is None or _progress(workload) != _progress(before):
             return
         session.add_all(checks)
         workload.checked_through = last
-        changed = workload.last_change_at != before.last_change_at or _last_sequence(session, workload_id) > last
+        changed = workload.last_change_at != before.last_change_at or last_sequence(session, workload_id) > last
         _forget_old_checks(session, workload)
         workload.recent_accuracy = vars(summarize_checks(session, workload, can_assess(timeline)))
         _note_drifts(session, workload, drifts)
@@ -87,10 +94,6 @@ def _progress(workload: Workload) -> tuple[int, int]:
     return workload.checked_through, workload.recent_runs_revision
 
 
-def _last_sequence(session: Session, workload_id: int) -> int:
-    return session.scalar(sa.select(sa.func.max(Run.sequence)).where(Run.workload_id == workload_id)) or 0
-
-
 def _comparable(workload_id: int, after: int, through: int) -> sa.Select[*tuple[Any, ...]]:
     """Newest first."""
     query = sa.select(Run.sequence, Run.live_version, Run.config, Run.runtime_s, Run.status)
@@ -98,10 +101,8 @@ def _comparable(workload_id: int, after: int, through: int) -> sa.Select[*tuple[
     return query.where(Run.status != "failed", Run.live_version.is_not(None)).order_by(Run.sequence.desc())
 
 
-def _compare(session: Session, workload_id: int, version: int, runs: Sequence[Row]) -> Iterator[Check]:
+def _compare(served: Served, runs: Sequence[Row]) -> Iterator[Check]:
     """Leaves out the runs that this version could not have been asked about, and those stopped before its median."""
-    if (served := open_version(session, workload_id, version)) is None:
-        return
     predictor = served.predictor
     domain, asked = predictor.domain, []
     for run in runs:
@@ -117,8 +118,8 @@ def _compare(session: Session, workload_id: int, version: int, runs: Sequence[Ro
         if predicted_s > 0 and percentile >= (0.5 if run.status == "timed_out" else 0):
             yield Check(
                 run_sequence=run.sequence,
-                workload_id=workload_id,
-                version=version,
+                workload_id=served.workload_id,
+                version=served.version,
                 predicted_s=predicted_s,
                 percentile=percentile,
                 extrapolated=bool(outside),

@@ -6,17 +6,18 @@ from sqlalchemy.orm import Session
 from runcast.modeling.drift.shifts import Shift
 from runcast.modeling.drift.timeline import LATEST_RUNS
 from runcast.modeling.news import News, weigh
-from runcast.services.serving.served import open_version
+from runcast.services.serving.served import Served
 from runcast.services.training.datasets import History
 from runcast.store.runs import HAS_USABLE_PROFILE
 from runcast.store.tables import Run, Workload
 
 
-def weigh_new_runs(session: Session, workload: Workload, history: History, shifts: list[Shift]) -> News:
+def weigh_new_runs(
+    session: Session, workload: Workload, chosen: Served | None, history: History, shifts: list[Shift]
+) -> News:
     """Against the version that training chose, whatever is pinned."""
     if not (workload.untrained_runs and history.runs):
         return News.NONE
-    chosen = open_version(session, workload.id, workload.chosen_version)
     if chosen is None or chosen.predictor.domain.dimensions != workload.dimensions:
         return News.NEW_GROUND
     is_new = [sequence > chosen.last_seen for sequence in history.sequences]
