@@ -67,6 +67,8 @@ def _arguments() -> tuple[Size, float]:
     parser.add_argument("--hours", type=float, default=HOURS, help=f"stop after this long; {HOURS} unless set")
     given = vars(parser.parse_args())
     hours, size = given.pop("hours"), Size(**given)
+    if size.nights_a_report < 1:
+        parser.error("A report has at least one night.")
     if size.jobs < 2 or not 0 <= size.kills < size.nights or size.site_jobs < 2 * size.nights:
         parser.error("It takes at least two jobs, more nights than kills, and two of the site's jobs for each night.")
     return size, hours

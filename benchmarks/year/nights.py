@@ -1,10 +1,12 @@
 """What happens each night and each morning."""
 
+import io
 import random
+import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -18,13 +20,15 @@ HARNESSES, IN_FLIGHT_SHARE = 4, 0.02
 LOGGED_EVERY = 10
 # Each job has a model by then.
 FIRST_QUESTIONS_NIGHT = 7
+# These report every night, whatever the others do.
+ALWAYS_NIGHTLY = 10
 
-DAILY = {
+ROUTES = {
+    # It does no work, so its ratio is that of the machine.
+    "GET /healthz": "/healthz",
+    "GET /readyz": "/readyz",
     "GET .../predict": "/v1/workloads/{job}/predict",
     "GET .../estimate": f"/v1/sites/{SITE}/estimate?user=u7&name=n7-1&cores=8&requested_s=14400",
-    "GET /readyz": "/readyz",
-}
-WEEKLY = {
     "GET /metrics": "/metrics",
     "GET /v1/fleet": "/v1/fleet",
     "GET /v1/workloads": "/v1/workloads",
@@ -52,13 +56,15 @@ class Size:
     nights: int = 365
     site_jobs: int = 1_000_000
     kills: int = 24
+    # Above 1, jobs take turns to report so many nights at once: the same runs, for a fraction of the checks.
+    nights_a_report: int = 1
 
 
 class Year:
     def __init__(self, size: Size, deployment: Deployment, callers: Callers) -> None:
         self._size, self._deployment, self._callers = size, deployment, callers
         self._jobs = [NightlyJob(number, size.nights) for number in range(size.jobs)]
-        self._moments = [night_of(night, size.nights) for night in range(size.nights)]
+        self._first_night = night_of(0, size.nights)
         self._chance = random.Random(0)
         self._in_flight: list[dict[str, Any]] = []
         self._kills_done = 0
@@ -67,7 +73,8 @@ class Year:
 
     def live(self, night: int, patience_s: float) -> None:
         deployment, callers = self._deployment, self._callers
-        logged, posted, *others = (partial(self._run, number, night) for number in range(len(self._jobs)))
+        reporting = [number for number in range(len(self._jobs)) if (night + number) % self._span(number) == 0]
+        logged, posted, *others = (partial(self._report, number, night) for number in reporting)
         victim = self._victim(night)
         # In small batches, so that some are under way at a kill however small the soak.
         one_job, *batches = self._site_batches(night, 100 if victim else 5)
@@ -81,7 +88,7 @@ class Year:
             self._kill_worker(night, patience_s)
         deployment.wait_for_workers(patience_s)
         if night >= FIRST_QUESTIONS_NIGHT:
-            self._ask(night)
+            self._ask(night, reporting)
         self.memory_mb[night] = deployment.memory_mb()
 
     def _post_at_once(self, posts: list[Callable[[Send], None]], victim: str | None) -> None:
@@ -106,29 +113,35 @@ class Year:
         self._kills_done += 1
         return VICTIMS[(self._kills_done - 1) % len(VICTIMS)]
 
-    def _ask(self, night: int) -> None:
-        """A scheduler asks about every job; then routes are timed, on the same two jobs all year."""
-        for job in self._jobs:
-            self._callers.send("GET", f"/v1/workloads/{job.name}/predict")
+    def _ask(self, night: int, reporting: list[int]) -> None:
+        """A scheduler asks about the jobs; then routes are timed, on the same two jobs all year."""
+        for number in reporting:
+            self._callers.send("GET", f"/v1/workloads/{self._jobs[number].name}/predict")
         serving = self._deployment.serving()
-        for route, path in (DAILY if night % 7 else DAILY | WEEKLY).items():
+        for route, path in ROUTES.items():
             self._callers.timed(route, night, serving, "GET", path.format(logged="job_0", job="job_1"))
 
-    def _run(self, number: int, night: int, send: Send) -> None:
-        job, moment = self._jobs[number], self._moments[night]
+    def _span(self, number: int) -> int:
+        return 1 if number < ALWAYS_NIGHTLY else self._size.nights_a_report
+
+    def _moment(self, night: int) -> datetime:
+        return self._first_night + timedelta(days=night)
+
+    def _report(self, number: int, last_night: int, send: Send) -> None:
+        job, nights = self._jobs[number], range(last_night - self._span(number) + 1, last_night + 1)
         if number % LOGGED_EVERY:
-            run = job.run(night, moment)
-            acknowledged = send("POST", f"/v1/workloads/{job.name}/runs", json=run)
+            runs = [job.run(night, self._moment(night)) for night in nights]
+            acknowledged = send("POST", f"/v1/workloads/{job.name}/runs", json=runs if runs[1:] else runs[0])
         else:
-            run, log = job.log(night, moment)
-            acknowledged = send("POST", "/v1/imports", content=log)
+            runs, logs = map(list, zip(*(job.log(night, self._moment(night)) for night in nights), strict=True))
+            acknowledged = send("POST", "/v1/imports", content=_zipped(logs) if logs[1:] else logs[0])
         if acknowledged:
-            self.ledger.note(job.name, [run])
+            self.ledger.note(job.name, runs)
 
     def _site_batches(self, night: int, count: int) -> Iterator[Callable[[Send], None]]:
         """One job alone, and then the rest. The day's last are pending, and end the next day."""
         first, end = (self._size.site_jobs * each // self._size.nights for each in (night, night + 1))
-        start, gap = self._moments[night] - timedelta(days=1), timedelta(days=1) / (end - first)
+        start, gap = self._moment(night) - timedelta(days=1), timedelta(days=1) / (end - first)
         jobs = [site_job(number, start + (number - first) * gap, self._chance) for number in range(first, end)]
         ended = len(jobs) - int(len(jobs) * IN_FLIGHT_SHARE)
         records = [*jobs[:ended], *self._in_flight, *map(as_submitted, jobs[ended:])]
@@ -140,3 +153,11 @@ class Year:
     def _post_jobs(self, jobs: list[dict[str, Any]], send: Send) -> None:
         if send("POST", f"/v1/sites/{SITE}/jobs", json=jobs):
             self.ledger.note(SITE, jobs)
+
+
+def _zipped(logs: list[bytes]) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for number, log in enumerate(logs):
+            archive.writestr(f"log-{number}", log)
+    return content.getvalue()
