@@ -61,6 +61,7 @@ def _site(folder: Path) -> Iterator[tuple[str, ...]]:
         yield "a site's jobs", *_beside_posts(service, _sending(service, "/v1/sites/hpc", folder / "jobs"))
         post = partial(service.client.post, "/v1/sites/hpc/jobs", content=batch, timeout=None)
         yield f"{MAX_JOBS:,} more, posted at once", *_beside_posts(service, post)
+        yield "the site deleted", *_beside_posts(service, partial(service.client.delete, "/v1/sites/hpc", timeout=None))
 
 
 def _sending(service: Service, owner: str, path: Path, **options: bool) -> Callable[[], httpx.Response]:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from runcast.client import Client
 from runcast.common.errors import NotFound
-from runcast.services.sites import cache, ingest
+from runcast.services.sites import cache, ingest, removal
 from runcast.store.copying import copy_database
 from runcast.store.database import Database
 from tests.support.local import LocalService
@@ -252,6 +252,7 @@ def test_the_migration_totals_the_jobs_that_are_stored(database_url):
 @pytest.mark.usefixtures("short_memory")
 def test_a_file_is_stored_in_parts_and_a_dry_run_counts_the_same_without_the_lock(sqlite_url, monkeypatch):
     monkeypatch.setattr(ingest, "_IN_A_TRANSACTION", 20)
+    monkeypatch.setattr(removal, "_IN_A_TRANSACTION", 5)
     monkeypatch.setattr(ingest, "_AT_A_TIME", 7)
     chance, site, between = random.Random(2), new_site(), []
     file = json.dumps(list(random_jobs(chance, 150, 12)))
@@ -265,6 +266,10 @@ def test_a_file_is_stored_in_parts_and_a_dry_run_counts_the_same_without_the_loc
         assert min(rehearsed["updated"], rehearsed["expired"]) > 0
         assert len(between) >= 7
         assert_totals_are_sums(service, site)
+        between.clear()
+        assert service.client.delete(site).status_code == 204
+        assert len(between) >= 8
+        expect(service.client.get(site), 404)
 
 
 def test_writers_at_once_lose_nothing(service):
@@ -277,7 +282,7 @@ def test_writers_at_once_lose_nothing(service):
 
 @pytest.fixture
 def short_memory(monkeypatch):
-    for module in (cache, ingest):
+    for module in (cache, ingest, removal):
         monkeypatch.setattr(module, "LATEST_JOBS", 40)
 
 

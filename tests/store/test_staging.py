@@ -10,7 +10,7 @@ from runcast.modeling.dimensions import Dimensions
 from runcast.services.paging import Paging
 from runcast.services.runs import arrivals, imports, ingest, undo
 from runcast.services.workloads import delete_workload, put_workload, show_workload
-from runcast.store import staging
+from runcast.store import removal, staging
 from runcast.store.copying import copy_database
 from runcast.store.database import Database
 from runcast.store.migrate import open_database
@@ -114,6 +114,33 @@ def test_undated_runs_that_arrive_keep_their_place_in_time(db, tmp_path):
     imports.import_file(db, "old", path, ImportOptions())
     with db.read() as session:
         assert session.scalars(sa.select(Run.runtime_s).order_by(HAPPENED_AT)).all() == [*range(11, 22), 9]
+
+
+def test_posts_pass_while_an_import_is_undone_and_all_stay(db, store, monkeypatch):
+    post(db, "a")
+    import_id = store(["a", "b"], range(10, 20))
+    monkeypatch.setattr(removal, "_CHUNK", 4)
+    monkeypatch.setattr(db, "give_way", lambda: post(db, "a"))
+    assert undo.undo_import(db, import_id) == undo.Undone(removed=20, deleted_workloads=["b"])
+    assert runtimes(db) == {"a": [9] * 5}
+    assert show_workload(db, "a").runs == 5
+
+
+def test_an_import_that_comes_during_an_undo_keeps_all_its_runs(db, store, monkeypatch):
+    import_id, waiting = store(["a"], range(10, 30)), [range(12, 25)]
+    monkeypatch.setattr(removal, "_CHUNK", 4)
+    monkeypatch.setattr(db, "give_way", lambda: waiting and store(["a"], waiting.pop()))
+    undo.undo_import(db, import_id)
+    assert sorted(runtimes(db)["a"]) == list(range(12, 25))
+    assert show_workload(db, "a").runs == 13
+
+
+def test_posts_pass_while_a_workload_is_deleted(db, store, monkeypatch):
+    store(["a"], range(10, 20))
+    monkeypatch.setattr(removal, "_CHUNK", 4)
+    monkeypatch.setattr(db, "give_way", lambda: post(db, "other"))
+    delete_workload(db, "a")
+    assert runtimes(db) == {"other": [9, 9]}
 
 
 class TestAnImportKilledWhileItsRunsArrive:

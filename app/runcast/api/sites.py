@@ -22,7 +22,7 @@ from runcast.estimating.estimator import DEFAULT_LEVEL, Estimate
 from runcast.estimating.job import SiteJob
 from runcast.formats.options import ImportOptions
 from runcast.services.paging import Page
-from runcast.services.sites import catalogue, ingest, queries
+from runcast.services.sites import catalogue, ingest, queries, removal
 from runcast.services.sites.cache import RememberedSite
 from runcast.services.sites.catalogue import SiteInfo
 from runcast.services.sites.ingest import ImportedJobs, JobBatch, StoredJobs
@@ -80,7 +80,7 @@ def get_site(context: Reader, site: str) -> SiteInfo:
 @router.delete("/{site}", status_code=204)
 def delete_site(context: Admin, site: str) -> None:
     """Deletes it for good, with its jobs."""
-    catalogue.delete_site(context.db, site)
+    removal.delete_site(context.db, site)
     context.sites.catch_up(site)
 
 

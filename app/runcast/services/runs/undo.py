@@ -17,6 +17,7 @@ from runcast.services.training.registry import choose
 from runcast.services.training.schedule import note_change
 from runcast.services.workloads import remove_workload
 from runcast.store.database import Database
+from runcast.store.removal import remove_ahead
 from runcast.store.revision import announce_change
 from runcast.store.runs import last_sequence, rewrite_runs
 from runcast.store.spans import Spans, from_spans, sequences_between, to_spans
@@ -71,10 +72,16 @@ def _describe(record: Import, parts: list[list[Any]]) -> ImportInfo:
 
 
 def undo_import(db: Database, import_id: str) -> Undone:
+    """If that stops halfway, the import is still listed, and can be taken back again."""
+    with db.read() as session:
+        touched = workloads_of(session, [import_id]) if db.is_sqlite else ()
+        doomed = {each: sorted(Withdrawal(session, each, [import_id]).removed) for each in touched}
+    removed_ahead = remove_ahead(db, doomed)
     with db.write() as session:
         workloads = lock_workloads(session, [each.name for each in workloads_of(session, [import_id])]).values()
         get_import(session, import_id)
         undone = take_back(db, session, [import_id], workloads)
+        undone.removed += removed_ahead
         announce_change(session)
         return undone
 

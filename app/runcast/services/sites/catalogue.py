@@ -1,4 +1,4 @@
-"""Creating, listing and deleting sites."""
+"""Creating and listing sites."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -35,13 +35,6 @@ def show_site(db: Database, name: str) -> SiteInfo:
 def list_sites(db: Database, paging: Paging) -> Page[SiteInfo]:
     with db.read() as session:
         return page(session, sa.select(Site), Site.name, paging, lambda site: _describe(session, site))
-
-
-def delete_site(db: Database, name: str) -> None:
-    with db.write() as session:
-        site = get_site(session, name, lock=True)
-        session.connection().execute(sa.delete(StoredJob).where(StoredJob.site_id == site.id))
-        session.delete(site)
 
 
 def _describe(session: Session, site: Site) -> SiteInfo:

@@ -19,7 +19,8 @@ from runcast.estimating.job import JOB_FIELDS, SiteJob
 from runcast.formats.options import ImportOptions
 from runcast.formats.reading import LeftOut, Remarks
 from runcast.services.sites.jobs import MAX_JOBS, NewJob, as_site_job, checked, fields_of, in_order
-from runcast.services.sites.usage import add_to_totals, take_from_totals
+from runcast.services.sites.removal import expire_jobs, remove_jobs
+from runcast.services.sites.usage import add_to_totals
 from runcast.store.database import Database, now
 from runcast.store.inserts import insert_many
 from runcast.store.sites import (
@@ -27,7 +28,6 @@ from runcast.store.sites import (
     JOBS_OF_SITE,
     NEVER_RAN,
     RAN,
-    STAGES,
     Site,
     StoredJob,
     check_site_name,
@@ -45,9 +45,6 @@ _AT_A_TIME = 5000
 _IN_A_TRANSACTION = 20_000
 _COLUMNS = [f'"{name}"' for name in ("site_id", "sequence", "at", "stage", *JOB_FIELDS)]
 _WITH_IDS = JOBS_OF_SITE.where(StoredJob.id.in_(sa.bindparam("keys", expanding=True)))
-_REMOVE = sa.delete(StoredJob).where(
-    StoredJob.site_id == sa.bindparam("site"), StoredJob.sequence.in_(sa.bindparam("keys", expanding=True))
-)
 
 
 @dataclass
@@ -130,7 +127,7 @@ def store_jobs(db: Database, name: str, parts: Sequence[Sequence[SiteJob]], rete
         if number + 1 < len(parts):
             db.give_way()
     if _may_expire(site.jobs, today // _DAY_S > day_before, stored):
-        stored.expired = _expire(db, name, today - retention_days * _DAY_S)
+        stored.expired = expire_jobs(db, name, today - retention_days * _DAY_S)
     return stored
 
 
@@ -179,7 +176,7 @@ def _changes(session: Session, site: Site, jobs: Sequence[SiteJob], today: float
 
 def _apply(session: Session, site: Site, changes: _Changes) -> None:
     if changes.replaced:
-        _remove(session, site, list(changes.replaced), any(map(has_run, changes.replaced.values())))
+        remove_jobs(session, site, list(changes.replaced), any(map(has_run, changes.replaced.values())))
     numbered = enumerate(changes.added, site.sequence + 1)
     rows = [(site.id, sequence, at, stage, *fields_of(job)) for sequence, (at, stage, job) in numbered]
     insert_many(session, StoredJob.__tablename__, _COLUMNS, rows)
@@ -187,14 +184,6 @@ def _apply(session: Session, site: Site, changes: _Changes) -> None:
         add_to_totals(session, site.id, after=site.sequence)
     site.sequence += len(rows)
     site.jobs += len(rows)
-
-
-def _remove(session: Session, site: Site, sequences: Sequence[int], any_has_run: bool) -> None:
-    if any_has_run:
-        take_from_totals(session, site.id, sequences)
-        site.generation += 1
-    session.connection().execute(_REMOVE, {"site": site.id, "keys": sequences})
-    site.jobs -= len(sequences)
 
 
 def _merge(records: list[_Record], job: SiteJob, stored: StoredJobs) -> None:
@@ -220,27 +209,6 @@ def _came_after(job: SiteJob, other: SiteJob) -> bool:
 
 def _may_expire(jobs: int, is_new_day: bool, stored: StoredJobs) -> bool:
     return jobs > LATEST_JOBS and (is_new_day or stored.created >= _AT_A_TIME)
-
-
-def _expire(db: Database, name: str, horizon: float) -> int:
-    """Spares the jobs that estimates rest on, however old."""
-    expired = 0
-    while True:
-        with db.write() as session:
-            site = ensure_site(session, name)
-            jobs = sa.select(StoredJob.sequence).where(StoredJob.site_id == site.id, StoredJob.stage.in_(STAGES))
-            if session.scalar(jobs.where(StoredJob.at < horizon).limit(1)) is None:
-                return expired
-            ran = sa.select(StoredJob.at).where(StoredJob.site_id == site.id, StoredJob.stage == RAN)
-            remembered_from = session.scalar(ran.order_by(StoredJob.at.desc()).offset(LATEST_JOBS - 1).limit(1))
-            old = jobs.where(StoredJob.at < min(horizon, remembered_from or 0)).limit(_IN_A_TRANSACTION)
-            sequences = session.scalars(old).all()
-            for some in _parts(sequences, _AT_A_TIME):
-                _remove(session, site, some, any_has_run=True)
-        expired += len(sequences)
-        if len(sequences) < _IN_A_TRANSACTION:
-            return expired
-        db.give_way()
 
 
 def _parts(items: Sequence[T], size: int) -> list[Sequence[T]]:
