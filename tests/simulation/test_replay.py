@@ -45,6 +45,10 @@ def test_tasks_that_spill_slow_each_other_only_while_more_run_at_once():
     assert runtimes_s == pytest.approx([40 / 2**0.5, 20, 10 * 2**0.5, 10 * 2**0.5])
 
 
+def test_a_straggler_that_ran_mostly_alone_is_no_quicker_on_fewer_slots():
+    assert replayed([2, 4], [100] + [10] * 7, only(shuffle_contention=0.1), shuffle_read_bytes=1) == [100, 100]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_both_ways_of_serving_agree(seed):
     random = np.random.default_rng(seed)

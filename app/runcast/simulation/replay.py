@@ -48,6 +48,8 @@ class Replay:
         warmed = [_warmed(each, wave, cold_s) for each, cold_s in zip(job.durations, self._warm_up_s, strict=True)]
         self._job = replace(job, durations=warmed)
         self._contention = np.array([_contention(each, effects) for each in observed])
+        # On any cluster, a stage has no more tasks at once, on average, than this. A straggler mostly runs alone.
+        self._breadth = np.array([stage.work_s / max(stage.longest_s, 1e-9) for stage in profile.stages]).clip(1)
         self._follows = np.array([each.follows_cluster and effects.partitions_follow for each in observed])
         self._most_tasks = np.array([min(each.most_tasks or MAX_SLOTS, MAX_SLOTS) for each in observed])
         self._delay_s = np.array([each.delay_s for each in observed])
@@ -78,7 +80,7 @@ class Replay:
         profiled, felt = self._job.task_counts, np.where(as_logged, self.slots, slots)[:, None]
         following = (profiled * felt / self.slots).round().clip(1, np.maximum(self._most_tasks, profiled))
         counts = np.where(self._follows, following, profiled).astype(np.intp)
-        crowding = np.minimum(counts, felt) / np.minimum(profiled, self.slots)
+        crowding = np.minimum(self._breadth * counts / profiled, felt).clip(1) / np.minimum(self._breadth, self.slots)
         return Conditions(
             counts,
             crowding**self._contention,
