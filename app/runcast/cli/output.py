@@ -2,8 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -51,24 +51,26 @@ def show_table(headers: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
 
 
 @contextmanager
-def upload_progress() -> Iterator[Progress | None]:
-    """A bar, on a terminal."""
+def progress_bar(starting: str, phase: Callable[[int, int], str], in_bytes: bool = False) -> Iterator[Progress | None]:
+    """A bar, on a terminal. `phase` names it, from how much is done and the whole."""
     if not sys.stderr.isatty():
         yield None
         return
     from rich import progress
     from rich.console import Console
 
-    columns = ("{task.description}", progress.BarColumn(), progress.DownloadColumn(), progress.TimeElapsedColumn())
+    counter = progress.DownloadColumn() if in_bytes else progress.MofNCompleteColumn()
+    columns = ("{task.description}", progress.BarColumn(), counter, progress.TimeElapsedColumn())
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Sending", total=None)
-        # One more than the size, so that the clock runs on while the service reads.
-        yield lambda sent, size: bar.update(
-            task,
-            completed=sent,
-            total=size + 1 if size else None,
-            description="Reading" if 0 < size <= sent else "Sending",
+        task = bar.add_task(starting, total=None)
+        # One byte more than the size, so that the clock runs on while the service reads.
+        yield lambda done, whole: bar.update(
+            task, completed=done, total=whole + in_bytes if whole else None, description=phase(done, whole)
         )
+
+
+def upload_progress() -> AbstractContextManager[Progress | None]:
+    return progress_bar("Sending", lambda sent, size: "Reading" if 0 < size <= sent else "Sending", in_bytes=True)
 
 
 def moment(time: datetime | None) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,7 +15,7 @@ import typer
 from runcast.cli import importing, installation, output
 from runcast.cli.arguments import AsJson
 from runcast.cli.commands import sites
-from runcast.client.uploads import Progress, body_of
+from runcast.client.uploads import body_of
 from runcast.common.errors import Invalid, quote
 from runcast.notation import phrases
 from runcast.notation.slurm import SHORTEST_LIMIT_S
@@ -60,7 +59,7 @@ def backtest(
         raise Invalid(f"--level: {level:g} is not between 0 and 1. Give one such as 0.99.")
     options = parse_json(TypeAdapter(ImportOptions), json.dumps(importing.reading_options(context)).encode())
     remarks = Remarks()
-    with _progress_bar() as progress:
+    with output.progress_bar("Reading", lambda *_: "Replaying") as progress:
         with _as_one_file(paths, days) as path:
             jobs = read_jobs(path, options, remarks)
         result = replay.backtest(jobs, level, enforce=enforce, shortest_limit_s=SHORTEST_LIMIT_S, progress=progress)
@@ -89,20 +88,6 @@ def _as_one_file(paths: list[Path], days: int) -> Iterator[Path]:
                 shutil.copyfileobj(body, copy)
         copy.flush()
         yield Path(copy.name)
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Progress | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = ("{task.description}", progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Reading", total=None)
-        yield lambda done, jobs: bar.update(task, completed=done, total=jobs, description="Replaying")
 
 
 def _show(result: "Backtest") -> None:
