@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from runcast.api.access import _is_open_to
 from runcast.api.browsers import COOKIE
+from runcast.common.errors import Unauthorized
 from runcast.services import auth
 from runcast.services.serving.model_cache import Snapshot
 from runcast.store.database import Database
@@ -16,7 +17,7 @@ from tests.support.service import client_of, expect, refusal
 from tests.support.waiting import eventually
 
 # POST routes that only compute.
-READING_POSTS = ("/predict", "/curve", "/recommend", "/suggest", "/simulate", "/estimate")
+READING_POSTS = ("/predict", "/curve", "/recommend", "/suggest", "/simulate")
 ADMIN_ROUTES = {("delete", path) for path in ("/v1/workloads/{name}", "/v1/machines/{name}", "/v1/sites/{site}")}
 
 
@@ -58,6 +59,8 @@ def locked(database_url):
 def needed_scope(method, path):
     if (method, path) in ADMIN_ROUTES:
         return "admin"
+    if path.endswith("/estimate"):
+        return "estimate"
     return "read" if method == "get" or path.endswith(READING_POSTS) else "write"
 
 
@@ -93,6 +96,21 @@ def signed_in(service, secret, **form):
     """The answer to signing in, and a client that carries its cookie and, like a page's script, its origin."""
     browser = client_of(service.url, headers={"Origin": service.url})
     return browser.post("/sign-in", data={"key": secret, **form}), browser
+
+
+def test_a_key_for_estimates_gets_those_and_nothing_else(locked):
+    service, _, secrets = locked
+    service.client.headers["Authorization"] = f"Bearer {secrets['write']}"
+    expect(service.client.post("/v1/workloads/etl/runs", json={"config": {"vms": 1}, "runtime_s": 60}), 201)
+    expect(service.client.put("/v1/sites/hpc", json={}))
+    service.settle()
+    expect(service.client.get("/v1/workloads/etl/predict"))
+    service.client.headers["Authorization"] = f"Bearer {secrets['estimate']}"
+    assert expect(service.client.get("/v1/sites/hpc/estimate?requested_s=600"))["time_limit_s"] == 600
+    for path in ("/v1/workloads/etl/predict", "/v1/sites/hpc/jobs", "/metrics", "/openapi.json", "/", "/sites/hpc"):
+        assert service.client.get(path).status_code == 403
+    with pytest.raises(Unauthorized, match="only ask for estimates"):
+        auth.sign_in(service.db, secrets["estimate"])
 
 
 def test_a_sign_in_stands_for_its_key_until_it_ends(locked):

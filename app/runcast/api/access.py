@@ -1,5 +1,6 @@
 """Who may do what. The middleware identifies the caller; each route names the scope it needs in its signature."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from ipaddress import ip_address
@@ -20,6 +21,8 @@ from runcast.services.serving.model_cache import Snapshot
 from runcast.store.tables import Scope
 
 PUBLIC_PATHS = frozenset({"/healthz", "/readyz"})
+ESTIMATE_ROUTE = "/v1/sites/{site}/estimate"
+ESTIMATE_PATH = re.compile(ESTIMATE_ROUTE.format(site="([^/]+)"))
 
 _FORWARDING_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip", b"via")
 _MAX_OWN_CONNECTIONS = 4096
@@ -36,7 +39,10 @@ class AccessMiddleware:
     async def __call__(self, connection: Connection, receive: Receive, send: Send) -> None:
         if connection["type"] == "http" and connection["path"] not in PUBLIC_PATHS:
             try:
-                connection["granted"] = await _identify(connection)
+                granted = connection["granted"] = await _identify(connection)
+                # Here and not only in the routes, since the shortcuts answer whoever gets past this.
+                if granted == "estimate" and not ESTIMATE_PATH.fullmatch(connection["path"]):
+                    raise _too_narrow(granted, "read")
             except RuncastError as refusal:
                 return await failure_response(Request(connection), refusal)(connection, receive, send)
         return await self.app(connection, receive, send)
@@ -119,17 +125,22 @@ def _is_loopback(address: str) -> bool:
         return False
 
 
+def _too_narrow(granted: Scope, needed: Scope) -> Forbidden:
+    return Forbidden(f"This key's scope is {granted!r}. Use one whose scope is {needed!r}.")
+
+
 def _needing(scope: Scope) -> Callable[[Request], Awaitable[Context]]:
     async def permitted(request: Request) -> Context:
         granted = request.scope["granted"]
         if SCOPES.index(granted) < SCOPES.index(scope):
-            raise Forbidden(f"This key's scope is {granted!r}. Use one whose scope is {scope!r}.")
+            raise _too_narrow(granted, scope)
         return context_of(request)
 
     return permitted
 
 
 # A route gets at the service only through one of these.
+Estimator = Annotated[Context, Depends(_needing("estimate"))]
 Reader = Annotated[Context, Depends(_needing("read"))]
 Writer = Annotated[Context, Depends(_needing("write"))]
 Admin = Annotated[Context, Depends(_needing("admin"))]

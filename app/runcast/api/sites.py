@@ -1,6 +1,5 @@
 """/v1/sites"""
 
-import re
 from functools import lru_cache, partial
 from typing import Annotated, Literal
 
@@ -8,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from runcast.api.access import Admin, Reader, Writer
+from runcast.api.access import ESTIMATE_PATH, ESTIMATE_ROUTE, Admin, Estimator, Reader, Writer
 from runcast.api.bodies import HEAVY_BODY_BYTES, MAX_BODY_BYTES, bulk_body, uploaded_file
 from runcast.api.context import Paged
 from runcast.api.imports import is_heavy
@@ -33,8 +32,6 @@ from runcast.services.sites.report import GroupBy, Usage, report
 router = APIRouter(prefix="/v1/sites", tags=["sites"])
 
 MAX_QUESTIONS = 10_000
-_ESTIMATE_ROUTE = "/v1/sites/{site}/estimate"
-_ESTIMATE_PATH = re.compile(_ESTIMATE_ROUTE.format(site="([^/]+)"))
 
 
 class SiteDeclaration(Input):
@@ -134,14 +131,14 @@ def report_usage(
 
 
 @router.get("/{site}/estimate", response_model=Estimate, openapi_extra=_ESTIMATE_QUERY)
-async def estimate_one(context: Reader, site: str, request: Request) -> Response:
+async def estimate_one(context: Estimator, site: str, request: Request) -> Response:
     """The typical runtime and the limits for a job that is about to be submitted. Stores nothing."""
     job, level = read_query(request.scope["query_string"])
     return JsonResponse((await context.site(site)).estimate([job], level)[0])
 
 
 @router.post("/{site}/estimate", response_model=Estimates, openapi_extra=json_body(Questions))
-async def estimate_many(context: Reader, site: str, request: Request) -> Response:
+async def estimate_many(context: Estimator, site: str, request: Request) -> Response:
     """Answers in the order asked."""
     body = await bulk_body(request)
     jobs, level = await context.run(_read_questions, body, heavy=len(body) > MAX_BODY_BYTES)
@@ -156,10 +153,10 @@ class EstimateShortcut:
         self._gatherer = Gatherer[SiteJob, Estimate]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        match = _ESTIMATE_PATH.fullmatch(scope["path"]) if scope.get("method") == "GET" else None
+        match = ESTIMATE_PATH.fullmatch(scope["path"]) if scope.get("method") == "GET" else None
         if not (match and (estimate := await self._estimate_from_memory(scope, match[1]))):
             return await self.app(scope, receive, send)
-        scope["route_path"] = _ESTIMATE_ROUTE
+        scope["route_path"] = ESTIMATE_ROUTE
         return await send_json(send, to_bytes(estimate))
 
     async def _estimate_from_memory(self, scope: Scope, name: str) -> Estimate | None:

@@ -65,14 +65,16 @@ def sign_in(db: Database, secret: str) -> str:
     """Returns the token."""
     with db.read() as session:
         usable = (ApiKey.secret_hash == hash_secret(secret.encode()), ApiKey.revoked_at.is_(None))
-        key_id = session.scalar(sa.select(ApiKey.id).where(*usable))
-    if key_id is None:
+        key = session.scalar(sa.select(ApiKey).where(*usable))
+    if key is None:
         raise Unauthorized("The key is unknown or revoked. `runcast keys create` makes a new one.")
+    if key.scope == "estimate":
+        raise Unauthorized("This key may only ask for estimates. Sign in with one whose scope is 'read' or more.")
     token = secrets.token_urlsafe(32)
     with db.write() as session:
         moment = now(session)
         session.execute(sa.delete(SignIn).where(SignIn.expires_at <= moment))
-        session.add(SignIn(token_hash=hash_secret(token.encode()), key_id=key_id, expires_at=moment + LIFETIME))
+        session.add(SignIn(token_hash=hash_secret(token.encode()), key_id=key.id, expires_at=moment + LIFETIME))
     return token
 
 

@@ -13,7 +13,7 @@ from runcast.modeling.dimensions import Config, Dimensions, Role
 
 TrainingStatus = Literal["queued", "running", "succeeded", "failed"]
 UNFINISHED = ("queued", "running")
-Scope = Literal["read", "write", "admin"]
+Scope = Literal["estimate", "read", "write", "admin"]
 
 # SQLite numbers rows only in a column of exactly the type INTEGER, which has 64 bits there.
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")

@@ -143,7 +143,13 @@ def test_the_plugin_takes_its_key_from_curls_options(slurm, tmp_path):
         with Client(guarded.url, "") as client:
             client.record_jobs("hpc", steady_jobs(getpass.getuser()))
         created = slurm.run(
-            *RUNCAST, "keys", "create", "slurm", "--scope", "read", env={"RUNCAST_DATABASE_URL": guarded.database_url}
+            *RUNCAST,
+            "keys",
+            "create",
+            "slurm",
+            "--scope",
+            "estimate",
+            env={"RUNCAST_DATABASE_URL": guarded.database_url},
         )
         guarded.catch_up()
         text = source.read_text().replace(slurm.client.http.url, guarded.url)

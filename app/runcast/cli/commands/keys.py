@@ -19,6 +19,7 @@ group = typer.Typer(help="Create, list and revoke API keys.\n\nWorks on the data
 
 
 class Scope(StrEnum):
+    estimate = "estimate"
     read = "read"
     write = "write"
     admin = "admin"

@@ -12,6 +12,7 @@ local settings = {
     -- Past this, the job is submitted as it is.
     patience_s = 1,
     -- Options for curl, such as: header = "Authorization: Bearer KEY". The file need not exist.
+    -- Every user can read it, so give that key the scope `estimate`.
     curl_config = "/etc/slurm/runcast.curlrc",
 }
 
