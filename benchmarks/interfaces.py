@@ -52,6 +52,7 @@ def measure(sizes: Sizes) -> tuple[list[Feature], Costs]:
 
         def command(*arguments: object) -> None:
             environment = os.environ | {"RUNCAST_URL": service.url, "RUNCAST_API_KEY": key}
+            environment["RUNCAST_DATABASE_URL"] = service.database_url
             words = [Path(sys.executable).with_name("runcast"), *arguments]
             subprocess.run(words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)
 

@@ -1,5 +1,6 @@
 """The features, each through every interface that has it."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ class Catalogue:
         self._import_id = ""
 
     def __iter__(self) -> Iterator[Feature]:
-        for part in (self._questions, self._runs, self._site, self._imports):
+        for part in (self._questions, self._runs, self._site, self._imports, self._upkeep):
             yield from part()
 
     def _questions(self) -> Iterator[Feature]:
@@ -182,6 +183,35 @@ class Catalogue:
             run("machines import", inputs.machines),
             upload("/machines/import", inputs.machines),
         )
+
+    def _upkeep(self) -> Iterator[Feature]:
+        logs, count = self._inputs.logs, self._inputs.sizes.jobs
+        state, journal = logs.with_name("state"), logs.with_name("journal")
+
+        def forget_logs() -> None:
+            self._delete_jobs()
+            shutil.rmtree(state, ignore_errors=True)
+
+        watch = partial(self._command, "watch", logs, "--once", "--state", state)
+        yield Feature("Watch a folder of new logs", "jobs", command=watch, prepare=forget_logs)
+        yield Feature("Watch it again", "jobs", command=watch)
+        yield Feature(
+            "Measure `true`, once for each job",
+            "jobs",
+            command=partial(
+                self._command,
+                "measure",
+                "probe",
+                f"n=1..{count}",
+                "--repeats=1",
+                "--journal",
+                journal,
+                "--",
+                "true",
+                "{n}",
+            ),
+        )
+        yield Feature("Prune the database", "jobs", command=self._run("db prune --dry-run"))
 
     def _import_a_table(self) -> None:
         _delete(self._client.delete_workload, "copy")
