@@ -4,6 +4,7 @@ import os
 from collections.abc import Awaitable, Iterator
 from functools import cache
 from time import perf_counter
+from typing import cast
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
@@ -18,8 +19,7 @@ from runcast.api.access import Reader
 from runcast.api.context import Context
 from runcast.api.fleet import fleet_gauges
 from runcast.common.errors import Unavailable
-from runcast.services.monitoring.status import Standing, Status, read_status
-from runcast.services.training.jobs import TrainingInfo
+from runcast.services.monitoring.status import Status, read_status
 
 router = APIRouter(tags=["operations"])
 
@@ -32,6 +32,7 @@ _REQUESTS = Histogram(
 )
 # Labels come from closed sets, so that no caller can grow the metrics without bound.
 _METHODS = frozenset({"GET", "POST", "PUT", "PATCH", "DELETE"})
+# In the order of `Vitals`.
 _WORKLOAD_GAUGES = {
     "runcast_runs": "Runs stored.",
     "runcast_live_version": "The version that answers predictions.",
@@ -105,22 +106,8 @@ def _gauges(status: Status) -> Iterator[Metric]:
     yield GaugeMetricFamily("runcast_trainings_running", "Trainings under way.", status.running)
     yield GaugeMetricFamily("runcast_queue_wait_seconds", "Age of the oldest queued training.", status.longest_wait_s)
     families = [GaugeMetricFamily(*each, labels=["workload"]) for each in _WORKLOAD_GAUGES.items()]
-    for standing, last in status.workloads:
-        for family, value in zip(families, _workload_values(standing, last), strict=True):
+    for workload, *values in status.workloads:
+        for family, value in zip(families, cast(list[float | None], values), strict=True):
             if value is not None:
-                family.add_metric([standing.workload.name], value)
+                family.add_metric([workload], value)
     yield from families
-
-
-def _workload_values(standing: Standing, last: TrainingInfo | None) -> tuple[float | None, ...]:
-    """In the order of _WORKLOAD_GAUGES."""
-    started, finished = (last.started_at, last.finished_at) if last else (None, None)
-    return (
-        standing.workload.runs,
-        standing.live.version if standing.live else None,
-        standing.recent.error,
-        standing.recent.coverage,
-        standing.drifting,
-        (finished - started).total_seconds() if started and finished else None,
-        last.status == "failed" if last else None,
-    )

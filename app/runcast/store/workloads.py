@@ -13,6 +13,7 @@ from runcast.store.database import now
 from runcast.store.inserts import insert
 from runcast.store.tables import Workload
 
+LIVE_VERSION = sa.func.coalesce(Workload.pinned_version, Workload.chosen_version)
 WITH_LIVE_MODELS = sa.select(Workload).options(joinedload(Workload.live))
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")

@@ -66,7 +66,7 @@ def show_accuracy(db: Database, name: str) -> Accuracy:
         live = open_live(session, workload)
         return Accuracy(
             **vars(recent(workload)),
-            drifting=is_drifting(workload),
+            drifting=is_drifting(workload.live_version, workload.drifts),
             drift=last_drift(workload),
             widened=live is not None and live.widened,
             abnormal_runs=tuple(_abnormal(*row) for row in reversed(rows)),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.orm import aliased
@@ -15,9 +16,15 @@ from runcast.services.training.registry import PromotionInfo, VersionInfo
 from runcast.services.workloads import WorkloadInfo
 from runcast.store.database import Database, now
 from runcast.store.tables import UNFINISHED, Heartbeat, ModelVersion, Promotion, Training, Workload
-from runcast.store.workloads import WITH_LIVE_MODELS, get_workload
+from runcast.store.workloads import LIVE_VERSION, get_workload
 
 VERSIONS_SHOWN, EVENTS_SHOWN = 20, 5
+
+# Columns and not objects, since every scrape reads the whole fleet.
+_VITALS = sa.select(
+    *(Workload.name, Workload.run_count, LIVE_VERSION, Workload.recent_accuracy, Workload.drifts),
+    *(Training.started_at, Training.finished_at, Training.status),
+).select_from(Workload)
 
 
 @dataclass(frozen=True)
@@ -39,14 +46,26 @@ class ModelHistory:
     busy: bool
 
 
+class Vitals(NamedTuple):
+    """Of one workload, and the latest of its trainings that has ended."""
+
+    workload: str
+    runs: int
+    live_version: int | None
+    error: float | None
+    coverage: float | None
+    drifting: bool
+    training_s: float | None
+    training_failed: bool | None
+
+
 @dataclass(frozen=True)
 class Status:
     workers: int
     queued: int
     running: int
     longest_wait_s: float
-    # Each with the latest of its trainings that has ended.
-    workloads: list[tuple[Standing, TrainingInfo | None]]
+    workloads: list[Vitals]
 
 
 def show_standing(db: Database, name: str) -> Standing:
@@ -88,16 +107,26 @@ def read_status(db: Database, worker_timeout_s: float) -> Status:
         alive = Heartbeat.beat_at >= moment - timedelta(seconds=worker_timeout_s)
         queue = sa.select(sa.func.count(), sa.func.min(Training.created_at)).where(Training.status == "queued")
         queued, oldest = session.execute(queue).one()
-        rows = session.execute(WITH_LIVE_MODELS.add_columns(Training).outerjoin(Training, Training.id == latest_id))
+        rows = session.connection().execute(_VITALS.outerjoin(Training, Training.id == latest_id))
         return Status(
             workers=session.scalars(sa.select(sa.func.count()).where(alive)).one(),
             queued=queued,
             running=session.scalars(sa.select(sa.func.count()).where(Training.status == "running")).one(),
             longest_wait_s=(moment - oldest).total_seconds() if oldest else 0,
-            workloads=[(_standing(each), last and jobs.describe(last, each.name)) for each, last in rows],
+            workloads=list(map(_vitals, rows)),
         )
+
+
+def _vitals(row: sa.Row[*tuple[Any, ...]]) -> Vitals:
+    name, runs, live_version, accuracy, drifts, started, finished, status = row
+    training_s = (finished - started).total_seconds() if started and finished else None
+    record, drifting = Recent(**accuracy or {}), is_drifting(live_version, drifts)
+    failed = status == "failed" if status else None
+    return Vitals(name, runs, live_version, record.error, record.coverage, drifting, training_s, failed)
 
 
 def _standing(workload: Workload) -> Standing:
     live = registry.describe(workload, workload.live) if workload.live else None
-    return Standing(workloads.describe(workload), live, recent(workload), is_drifting(workload))
+    return Standing(
+        workloads.describe(workload), live, recent(workload), is_drifting(workload.live_version, workload.drifts)
+    )

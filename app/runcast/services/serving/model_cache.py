@@ -22,14 +22,12 @@ from runcast.services.training.registry import get_version
 from runcast.store.database import Database, DatabaseFull
 from runcast.store.revision import Revisions, current_revisions
 from runcast.store.tables import ApiKey, ModelVersion, Scope, Workload
-from runcast.store.workloads import get_workload
+from runcast.store.workloads import LIVE_VERSION, get_workload
 
 POLL_INTERVAL_S = 0.25
 # Models that nobody has asked for are opened this many at a time, so that requests hardly notice.
 _OPENED_AT_A_TIME = 20
 _LOCK_PATIENCE_S = 0.5
-
-_LIVE_VERSION = sa.func.coalesce(Workload.pinned_version, Workload.chosen_version)
 
 logger = logging.getLogger(__name__)
 
@@ -166,7 +164,7 @@ class ModelCache:
 
     def _outdated(self, session: Session) -> set[str]:
         """After a change that names no workload: those held that were renamed, deleted or rolled back."""
-        rows = session.execute(sa.select(Workload.id, Workload.name, Workload.announced_in, _LIVE_VERSION))
+        rows = session.execute(sa.select(Workload.id, Workload.name, Workload.announced_in, LIVE_VERSION))
         stored = {row[0]: (row[1], row[2], row[3]) for row in rows}
         names: set[str] = set()
         for name, _, held in self._models.all():
@@ -188,7 +186,7 @@ class ModelCache:
             return
         with self._lock, self._db.read() as session:
             if not self._has_listed:
-                live = sa.select(Workload.name).where(_LIVE_VERSION.is_not(None)).order_by(Workload.announced_in)
+                live = sa.select(Workload.name).where(LIVE_VERSION.is_not(None)).order_by(Workload.announced_in)
                 self._unopened = OrderedDict.fromkeys(session.scalars(live), False) | self._unopened
                 self._has_listed = True
             self._open_some(session)
