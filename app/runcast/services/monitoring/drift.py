@@ -1,8 +1,9 @@
 """A workload's shifts: finding them in its stored runs, and its history against what was expected."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from runcast.modeling.drift.shifts import MIN_RUNS, Shift, can_assess, fit_levels
 from runcast.modeling.drift.timeline import LATEST_RUNS, Timeline
-from runcast.services.training.datasets import History, load_latest
+from runcast.services.training.datasets import History, load_latest_in_time
 from runcast.store.database import Database, now
 from runcast.store.runs import HAPPENED_AT
 from runcast.store.tables import Run, Workload
@@ -65,9 +66,8 @@ def last_drift(workload: Workload) -> Drift | None:
     return drifts_of(workload)[-1] if workload.drifts else None
 
 
-def is_drifting(workload: Workload) -> bool:
-    drift = last_drift(workload)
-    return drift is not None and 0 < (workload.live_version or 0) <= drift.last_version_before
+def is_drifting(live_version: int | None, stored_drifts: Sequence[Mapping[str, Any]]) -> bool:
+    return bool(stored_drifts) and 0 < (live_version or 0) <= stored_drifts[-1]["last_version_before"]
 
 
 def as_drifts(session: Session, workload: Workload, history: History, shifts: list[Shift]) -> Iterator[Drift]:
@@ -93,16 +93,14 @@ def show_runs_over_time(db: Database, name: str) -> RunsOverTime:
     """The latest successful and timed-out runs that are not excluded. It needs no model."""
     with db.read() as session:
         workload = get_workload(session, name)
-        history, drifts = load_latest(session, workload, LATEST_RUNS), drifts_of(workload)
-        query = sa.select(Run.sequence, HAPPENED_AT, Run.status).where(Run.sequence.in_(history.sequences))
-        stored = {sequence: (at, status == "timed_out") for sequence, at, status in session.execute(query)}
+        (history, moments), drifts = load_latest_in_time(session, workload, LATEST_RUNS), drifts_of(workload)
     expected_s: dict[int, float] = {}
     if can_assess(timeline := Timeline.of(history.dataset)):
         levels = fit_levels(timeline)
         expected_s = dict(zip(timeline.positions.tolist(), np.exp(levels.curve + levels.level).tolist(), strict=True))
+    timed_out = {run.position for run in history.dataset.timed_out}
     runs = [
-        RunInTime(run.id, stored[sequence][0], run.runtime_s, stored[sequence][1], expected_s.get(run.position))
-        for run, sequence in zip(history.runs, history.sequences, strict=True)
-        if sequence in stored
+        RunInTime(run.id, moment, run.runtime_s, run.position in timed_out, expected_s.get(run.position))
+        for run, moment in zip(history.runs, moments, strict=True)
     ]
     return RunsOverTime(runs, drifts)

@@ -1,7 +1,8 @@
 """A workload's stored runs, as the data set that models are fitted on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -44,8 +45,12 @@ def load_history(session: Session, workload: Workload) -> History:
 
 def load_latest(session: Session, workload: Workload, count: int) -> History:
     """The runs alone."""
-    query = _RUNS.where(Run.workload_id == workload.id, *_TIMED).order_by(HAPPENED_AT.desc(), Run.sequence.desc())
-    return _history(workload.dimensions, reversed(session.connection().execute(query.limit(count)).all()))
+    return _history(workload.dimensions, _latest(session, workload, _RUNS.limit(count)))
+
+
+def load_latest_in_time(session: Session, workload: Workload, count: int) -> tuple[History, list[datetime]]:
+    rows = _latest(session, workload, _RUNS.add_columns(HAPPENED_AT).limit(count))
+    return _history(workload.dimensions, (row[:-1] for row in rows)), [row[-1] for row in rows]
 
 
 def summarize(session: Session, workload: Workload, history: History) -> dict[str, Any]:
@@ -62,7 +67,13 @@ def summarize(session: Session, workload: Workload, history: History) -> dict[st
     }
 
 
-def _history(dimensions: Dimensions, rows: Iterable[sa.Row[*tuple[Any, ...]]]) -> History:
+def _latest(session: Session, workload: Workload, query: sa.Select[*tuple[Any, ...]]) -> Sequence[Sequence[Any]]:
+    """Oldest first."""
+    query = query.where(Run.workload_id == workload.id, *_TIMED).order_by(HAPPENED_AT.desc(), Run.sequence.desc())
+    return session.connection().execute(query).all()[::-1]
+
+
+def _history(dimensions: Dimensions, rows: Iterable[Sequence[Any]]) -> History:
     config_of: Callable[[str], Config] = cache(lambda text: dimensions.check(orjson.loads(text)))
     by_status: dict[str, list[data.Run]] = {"succeeded": [], "timed_out": []}
     runs, sequences = [], []
