@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from benchmarks.load.installation import is_idle
 from benchmarks.load.meters import family, lifetime_cpu_s, memory_mb
 from runcast.services.auth import create_key
+from runcast.store.database import Database
 from runcast.store.migrate import open_database
 from runcast.store.tables import UNFINISHED, Training
 from tests.support.postgres import PostgresServer, find_binaries
@@ -31,6 +32,9 @@ class Deployment:
 
     def __init__(self, postgres: PostgresServer, stack: ExitStack) -> None:
         self._postgres, self._stack = postgres, stack
+        with closing(Database(postgres.url)) as db, db.write() as session:
+            # A parallel query's processes end with it, so their CPU time would be missed.
+            session.execute(sa.text("ALTER ROLE CURRENT_USER SET max_parallel_workers_per_gather = 0"))
         self.db = stack.enter_context(closing(open_database(postgres.url)))
         self.key = create_key(self.db, "soak", "admin")
         self.kills: Counter[str] = Counter()
