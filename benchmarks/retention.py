@@ -109,6 +109,8 @@ def _replica_of(db: Database, names: list[str]) -> list[str]:
     put_machine(db, f"type-{len(names)}", Offer(cores=4, memory_gb=16))
     refresh_s = best_time_s(cache.refresh, 1, time.thread_time)
     (fresh := ModelCache(db)).close()
+    # The first prediction also builds tables that all models share.
+    predict(fresh.model(names[0]), [{}])
     unopened = [name for name in names if not fresh.peek(name)][:20]
     tracemalloc.start()
     for name in unopened:
