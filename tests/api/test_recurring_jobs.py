@@ -6,7 +6,7 @@ import pytest
 
 from runcast.services.runs import logs
 from tests.formats.files import zipped
-from tests.formats.spark_logs import finished_log
+from tests.formats.spark_logs import Log, finished_log
 from tests.support.fleet_logs import nightly_log
 from tests.support.local import LocalService
 from tests.support.service import expect, refusal
@@ -37,6 +37,13 @@ class Fleet:
 def fleet(database_url):
     with LocalService(database_url, worker=False) as service:
         yield Fleet(service)
+
+
+def test_a_warning_that_holds_every_night_is_given_once(fleet):
+    fleet.send(*(Log("etl", f"app-{night}").wait(500 + night).run([10] * 8).end() for night in range(25)))
+    (warning,) = fleet.answer["warnings"]
+    assert "mostly idle" in warning
+    assert warning.endswith("The same goes for 24 more.")
 
 
 def test_a_folder_of_dated_logs_becomes_a_workload_for_each_job(fleet):

@@ -1,5 +1,7 @@
 """Jobs as runs of one workload."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -70,9 +72,8 @@ class JobSource:
         jobs = [self.jobs[at] for at in chosen]
         recipe = Recipe(jobs, self.facts, options, target, remarks)
         runs = []
+        _pass_on_warnings(jobs, remarks)
         for job in jobs:
-            for warning in job.warnings:
-                remarks.warn(f"{job.place}: {warning}")
             run = NewRun(recipe.config(job), job.runtime_s, job.id, job.status, job.finished_at, job.failure)
             run.profile, run.settings = job.profile, job.settings or None
             runs.append(run)
@@ -116,3 +117,13 @@ def _fullest(jobs: Sequence[LoggedJob], remarks: Remarks) -> list[LoggedJob]:
         else:
             kept.append(job)
     return kept
+
+
+def _pass_on_warnings(jobs: Sequence[LoggedJob], remarks: Remarks) -> None:
+    """Once for all that differ only in figures, or a nightly job's would crowd out the rest."""
+    alike = defaultdict(list)
+    for job in jobs:
+        for warning in job.warnings:
+            alike[re.sub(r"\d+", "", warning)].append(f"{job.place}: {warning}")
+    for first, *others in alike.values():
+        remarks.warn(f"{first} The same goes for {len(others):,} more." if others else first)
