@@ -6,6 +6,7 @@ from operator import itemgetter
 
 import sqlalchemy as sa
 
+from runcast.common.parts import in_parts
 from runcast.store.database import Database
 from runcast.store.tables import Check, Run, Workload
 
@@ -19,10 +20,12 @@ def remove_ahead(db: Database, doomed: Mapping[Workload, Sequence[int]]) -> int:
     again. It keeps the rest too if an import comes between, which may hold them.
     """
     runs = [(workload.id, sequence) for workload, sequences in doomed.items() for sequence in sequences[1:-1]]
+    if not db.is_sqlite or len(runs) <= _CHUNK:
+        return 0
     revisions, removed = {workload.id: workload.import_revision for workload in doomed}, 0
-    for start in range(0, len(runs) if db.is_sqlite and len(runs) > _CHUNK else 0, _CHUNK):
+    for part in in_parts(runs, _CHUNK):
         with db.write() as session:
-            for workload_id, its_runs in groupby(runs[start : start + _CHUNK], itemgetter(0)):
+            for workload_id, its_runs in groupby(part, itemgetter(0)):
                 workload = session.get(Workload, workload_id)
                 if workload is None or workload.import_revision != revisions[workload_id]:
                     continue

@@ -8,6 +8,7 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from runcast.common.parts import in_parts
 from runcast.formats.run import NewRun
 from runcast.store.database import to_json
 from runcast.store.inserts import insert_many, moment_text
@@ -68,8 +69,8 @@ def logged_runs(session: Session, ids: Sequence[str]) -> Iterator[StoredRun]:
 
 
 def _with_ids(session: Session, query: sa.Select[*tuple[Any, ...]], ids: Sequence[str]) -> Iterator[StoredRun]:
-    for start in range(0, len(ids), _IDS_PER_QUERY):
-        yield from session.connection().execute(query.where(Run.id.in_(ids[start : start + _IDS_PER_QUERY])))
+    for some in in_parts(ids, _IDS_PER_QUERY):
+        yield from session.connection().execute(query.where(Run.id.in_(some)))
 
 
 def last_sequence(session: Session, workload_id: int) -> int:

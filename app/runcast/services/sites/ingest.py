@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from heapq import nlargest
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import Field, TypeAdapter
 from sqlalchemy.orm import Session
 
 from runcast.common.errors import Invalid, quote
+from runcast.common.parts import in_parts
 from runcast.common.validation import parse_json
 from runcast.estimating.history import LATEST_JOBS, has_run
 from runcast.estimating.job import JOB_FIELDS, SiteJob
@@ -35,7 +36,6 @@ from runcast.store.sites import (
     find_site,
 )
 
-T = TypeVar("T")
 JobBatch = Annotated[list[NewJob], Field(max_length=MAX_JOBS, fail_fast=True)]
 
 _ONE, _MANY = TypeAdapter(NewJob), TypeAdapter(JobBatch)
@@ -97,7 +97,7 @@ def import_jobs(db: Database, name: str, path: Path, options: ImportOptions, ret
     if options.dry_run:
         stored = _rehearse(db, name, jobs, retention_days)
     else:
-        stored = store_jobs(db, name, _parts(jobs, _IN_A_TRANSACTION), retention_days)
+        stored = store_jobs(db, name, in_parts(jobs, _IN_A_TRANSACTION), retention_days)
     return ImportedJobs(**vars(stored), left_out=list(remarks.left_out.values()), warnings=remarks.warnings)
 
 
@@ -122,7 +122,7 @@ def store_jobs(db: Database, name: str, parts: Sequence[Sequence[SiteJob]], rete
                 day_before, today = (site.newest_at or 0) // _DAY_S, _today(site, chain(*parts), clock)
             site.newest_at = _latest(site.newest_at, (job.happened_at for job in jobs), clock)
             site.newest_submitted_at = _latest(site.newest_submitted_at, (job.submitted_at for job in jobs), clock)
-            for some in _parts(jobs, _AT_A_TIME):
+            for some in in_parts(jobs, _AT_A_TIME):
                 _apply(session, site, _changes(session, site, some, today, stored))
         if number + 1 < len(parts):
             db.give_way()
@@ -139,7 +139,7 @@ def _rehearse(db: Database, name: str, jobs: Sequence[SiteJob], retention_days: 
     with db.read() as session:
         site = find_site(session, name) or Site(id=0, jobs=0)
         today, kept, replaced = _today(site, jobs, now(session).timestamp()), [], set[int]()
-        for records in _parts(list(by_id.values()), _AT_A_TIME):
+        for records in in_parts(list(by_id.values()), _AT_A_TIME):
             changes = _changes(session, site, list(chain(*records)), today, stored)
             kept += [(at, stage) for at, stage, _ in changes.added]
             replaced.update(changes.replaced)
@@ -209,10 +209,6 @@ def _came_after(job: SiteJob, other: SiteJob) -> bool:
 
 def _may_expire(jobs: int, is_new_day: bool, stored: StoredJobs) -> bool:
     return jobs > LATEST_JOBS and (is_new_day or stored.created >= _AT_A_TIME)
-
-
-def _parts(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _today(site: Site, jobs: Iterable[SiteJob], clock: float) -> float:

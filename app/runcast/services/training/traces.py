@@ -1,12 +1,13 @@
 """Which of a workload's task traces are trained on, and which are dropped. Their runs stay."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from runcast.common.parts import in_parts
 from runcast.modeling.dataset import cluster_of
 from runcast.modeling.dimensions import Value
 from runcast.services.training.retention import is_droppable
@@ -33,7 +34,7 @@ def drop_old_traces(db: Database, workload_id: int) -> None:
         if (workload := session.get(Workload, workload_id)) is None:
             return
         old = old_traces(session, workload)
-    for sequences in _batches(old):
+    for sequences in in_parts(old, _DROPPED_AT_A_TIME):
         with db.write() as session:
             current = session.get(Workload, workload_id, with_for_update={"key_share": True})
             # An exclusion or an undo may have made them the newest. The check that follows it comes back here.
@@ -74,7 +75,3 @@ def _newest_of_each_cluster(workload: Workload, usable: _Traced) -> list[int]:
             ranked.append((seen[cluster], run.sequence))
     # Every cluster's newest comes before any cluster's second.
     return [sequence for _, sequence in sorted(ranked, key=lambda each: each[0])[:MAX_TRAINED_ON]]
-
-
-def _batches(sequences: list[int]) -> Iterator[list[int]]:
-    return (sequences[at : at + _DROPPED_AT_A_TIME] for at in range(0, len(sequences), _DROPPED_AT_A_TIME))
