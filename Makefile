@@ -5,7 +5,8 @@ VENV ?= .venv
 JOBS ?= 2
 BIN := $(VENV)/bin
 # The machine's own pip does the installing, since Debian's Python cannot put one into a new environment.
-INSTALL := $(PYTHON) -m pip --python $(BIN)/python install --quiet --disable-pip-version-check
+# So that environment is taken off the path, in case it is active.
+INSTALL := PATH="$(subst $(abspath $(BIN)):,,$(PATH))" $(PYTHON) -m pip --python $(BIN)/python install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile
 COMPILE := uv pip compile --quiet --universal --no-header --no-annotate pyproject.toml
 
