@@ -49,14 +49,14 @@ def fleet(
     elif as_csv:
         searching.show_csv(fleet_rows(found["items"], found.cost_unit))
     elif found["items"]:
-        _show(found, confidence)
+        _show(found)
     else:
         output.say(
             "No workload matches." if tag or name else "No workloads yet. Add some with `runcast import FOLDER`."
         )
 
 
-def _show(found: Fleet, confidence: float) -> None:
+def _show(found: Fleet) -> None:
     totals, unit = found.totals, "" if found.cost_unit == "price" else f" {found.cost_unit.replace('_', '-')}"
     share = f" ({phrases.percent(totals.monthly_saving / totals.monthly_cost)})" if totals.monthly_saving > 0 else ""
     output.say(
@@ -73,18 +73,14 @@ def _show(found: Fleet, confidence: float) -> None:
         output.say(f"And {rest:,} more: raise --limit, or use --csv.")
     if totals.unpriced:
         output.say(f"The totals lack {phrases.count(totals.unpriced, 'job')} of unknown cost. Give --price node_hour=.")
-    if erratic := sum(_varies_too_much(item, confidence) for item in items):
+    unadvised = (item for item in items if not (item.recommendation or item.has_own_deadline or item.is_campaign))
+    if erratic := sum(item.is_at_risk for item in unadvised):
         output.say(
             f"{phrases.count(erratic, 'job')} varied too much to be sure of ending in time, even on today's cluster. "
             "Raise --slack to get advice."
         )
     if waiting := sum(item.updating or (item.model is None and item.config is not None) for item in items):
         output.say(f"{waiting:,} of these have no model yet, or are being updated. Ask again shortly.")
-
-
-def _varies_too_much(item: FleetItem, confidence: float) -> bool:
-    is_unadvised = not (item.recommendation or item.has_own_deadline or item.is_campaign)
-    return is_unadvised and item.deadline_probability is not None and item.deadline_probability < confidence
 
 
 def _row(item: FleetItem) -> tuple[str, ...]:

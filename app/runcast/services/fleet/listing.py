@@ -91,6 +91,8 @@ class FleetItem:
     has_own_deadline: bool
     # On today's cluster.
     deadline_probability: float | None
+    # That is below the confidence asked for.
+    is_at_risk: bool
     drift: LastShift | None
     drift_assessed: bool
     recommendation: Recommended | None
@@ -209,6 +211,7 @@ def _items(
             entry.shift_factor,
             entry.shift_since,
         )
+        chance = _known(page.tables.chance(job, TODAY, deadline_s))
         yield FleetItem(
             workload=entry.name,
             tags=list(entry.tags),
@@ -221,7 +224,8 @@ def _items(
             monthly_cost=_known(cost * page.monthly_runs[job]),
             deadline_s=_known(round(float(deadline_s), 3)),
             has_own_deadline=entry.deadline_s is not None,
-            deadline_probability=_known(page.tables.chance(job, TODAY, deadline_s)),
+            deadline_probability=chance,
+            is_at_risk=chance is not None and chance < question.confidence,
             drift=LastShift(factor, since, details.first_shifted_run) if factor and since else None,
             drift_assessed=details.drift_assessed,
             recommendation=_recommended(page, job, details, advice),

@@ -90,7 +90,7 @@ def catch_up(db: Database, patience_s: float) -> None:
     """For a reader who is ahead of the workers."""
     give_up = time.monotonic() + patience_s
     with db.read() as session:
-        due = session.scalars(sa.select(Workload.id).where(IS_DUE).order_by(Workload.id.desc())).all()
+        due = session.scalars(sa.select(Workload.id).where(IS_DUE)).all()
     # One reader at a time, since they would all do the same.
     if due and _catching_up.acquire(timeout=patience_s):
         try:
