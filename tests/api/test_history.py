@@ -98,6 +98,26 @@ def test_drift_is_not_assessed_on_few_runs_and_goes_with_the_runs_that_showed_it
     assert (found["drift_assessed"], found["drift"]) == (True, None)
 
 
+def test_a_history_has_the_latest_runs_and_every_shift(local_service):
+    runs, path = Nightly(160, 40, 1.5).posts(), local_service.declare(ROLES)
+    post(local_service, path, runs)
+
+    def history(**query):
+        return expect(local_service.client.get(f"{path}/history", params=query))
+
+    for found, count in ((history(), 100), (history(limit=3), 3), (history(limit=160), 160)):
+        assert [run["id"] for run in found["runs"]] == [run["id"] for run in runs[-count:]]
+        assert found["has_earlier_runs"] == (count < 160)
+        assert [shift["first_run"] for shift in found["shifts"]] == ["night-40"]
+    # Two runs before the shift are too few to show it, but it is known.
+    for run in history(limit=122)["runs"]:
+        assert run["expected_s"] == pytest.approx(run["runtime_s"], rel=0.2)
+    assert "2000" in expect(local_service.client.get(f"{path}/history?limit=2001"), 422)["detail"]
+    page = path.removeprefix("/v1") + "/history"
+    assert 'href="?limit=500"' in local_service.client.get(page).text
+    assert "Show earlier runs" not in local_service.client.get(f"{page}?limit=500").text
+
+
 def test_under_a_pin_a_shift_is_reported_and_the_intervals_widen(service):
     runs = Nightly(50, 40, 1.5).posts()
     path = service.declare(ROLES, runs[:40])

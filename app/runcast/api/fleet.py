@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from pydantic import Field
@@ -21,10 +21,13 @@ from runcast.planning.questions import DEFAULT_CONFIDENCE
 from runcast.services.fleet.history import WorkloadHistory, show_workload_history
 from runcast.services.fleet.listing import Fleet, FleetQuestion, Slack, Sort, show_fleet
 from runcast.services.fleet.signals import read_signals
+from runcast.services.monitoring.drift import MOST_SHOWN_RUNS, SHOWN_RUNS
 from runcast.services.paging import MAX_PAGE_SIZE, Paging
 from runcast.store.database import Database
 
 router = APIRouter(tags=["fleet"])
+
+RunsShown = Annotated[int, Query(ge=1, le=MOST_SHOWN_RUNS, description="How many of the latest runs.")]
 
 
 class FleetQuery(PriceQuery):
@@ -59,9 +62,9 @@ def get_fleet(context: Reader, request: Request) -> Response:
 
 
 @router.get("/v1/workloads/{name}/history", response_model=WorkloadHistory)
-def get_history(context: Reader, name: str) -> Response:
+def get_history(context: Reader, name: str, limit: RunsShown = SHOWN_RUNS) -> Response:
     """The latest runs against what was expected, and each shift with the stages and kept settings around it."""
-    return JsonResponse(show_workload_history(context.db, name))
+    return JsonResponse(show_workload_history(context.db, name, limit))
 
 
 def fleet_gauges(db: Database) -> Iterator[Metric]:

@@ -46,6 +46,7 @@ class RunInTime(Answer):
 
 class History(Answer):
     runs: list[RunInTime]
+    has_earlier_runs: bool
     shifts: list[ExplainedShift]
     drift_assessed: bool
 
@@ -95,6 +96,7 @@ class FleetItem(Answer):
     findings: list[Finding]
     runtimes_s: list[float]
     last_run_at: datetime | None
+    is_at_risk: bool
     is_campaign: bool
     model: dict[str, Any] | None
     updating: bool
@@ -143,6 +145,6 @@ class Fleets(Feature):
             fleet["next"] = None
         return Fleet(fleet)
 
-    def history(self, workload: str) -> History:
+    def history(self, workload: str, limit: int | None = None) -> History:
         """The latest runs against what was expected, and what was different after each shift."""
-        return History(self.http.get(workload_path(workload, "history")))
+        return History(self.http.get(workload_path(workload, "history"), {"limit": limit}))

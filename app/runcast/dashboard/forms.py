@@ -51,7 +51,7 @@ def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[C
         if is_label := name in domain.labels:
             suggested, measured = domain.labels[name], phrases.count(len(domain.measured_labels[name]), "value")
         else:
-            numbers = sorted({value for config, _ in survey if isinstance(value := config.get(name), float)})
+            numbers = sorted(what_if.measured_numbers(survey, name))
             suggested = [phrases.value(each) for each in numbers[:: len(numbers) // _MAX_SUGGESTED + 1]]
             measured = " to ".join(dict.fromkeys(map(phrases.value, span or ()))) if survey else ""
         made.append(Control(name, _ROLES[role], texts.get(name, ""), is_label, suggested, measured))
@@ -62,10 +62,11 @@ def controls(domain: Domain, survey: Survey, texts: Mapping[str, str]) -> list[C
 def opening_config(served: Served, survey: Survey, over: str | None) -> Config:
     """For a job whose input changes from run to run, the next run. For a campaign, the best measured line."""
     domain = served.predictor.domain
-    start = what_if.starting_config(domain, survey, over)
     size = domain.dimensions.named("size") or ""
     is_history = len({config.get(size) for config, _ in survey}) > max(sum(runs for _, runs in survey) / 2, 3)
-    return start | served.assume(()) if is_history else start
+    if is_history:
+        return what_if.starting_config(domain, survey[:1], over) | served.assume(())
+    return what_if.starting_config(domain, survey, over)
 
 
 def version_to_ask(context: Context, standing: Standing, chosen: Choice) -> int | None:

@@ -11,7 +11,7 @@ from runcast.modeling.dimensions import Value
 from runcast.notation import phrases
 from runcast.notation.durations import format_duration
 from runcast.planning.answers import Curve, Option
-from runcast.services.runs.queries import RunInfo
+from runcast.services.runs.queries import Measurement
 
 # From a dimension's value to its place on the axis; None if it has none there.
 Place = Callable[[Any], float | None]
@@ -22,7 +22,12 @@ _HEADROOM = 1.6
 
 
 def curve_figure(
-    curve: Curve, overlaid: Sequence[Curve], runs: Sequence[RunInfo], asked: Value, deadline_s: float | None, log: bool
+    curve: Curve,
+    overlaid: Sequence[Curve],
+    runs: Sequence[Measurement],
+    asked: Value,
+    deadline_s: float | None,
+    log: bool,
 ) -> Figure:
     values = [point.config[curve.over] for point in curve.points]
     labelled = isinstance(asked, str)
@@ -38,7 +43,7 @@ def curve_figure(
         draw.dots("What if", chosen, "white", size=11, opacity=1, line={"color": BLUE, "width": 3}),
     ]
     heights = [point.runtime_s for each in (curve, *overlaid) for point in each.points]
-    heights += [run.runtime_s for run in runs if run.runtime_s and not run.excluded]
+    heights += [run.runtime_s for run in runs if not run.excluded]
     shapes = _extrapolated(curve, x, labelled) + ([draw.rule(deadline_s, "Deadline")] if deadline_s else [])
     return draw.figure(traces, _x_axis(curve.over, values, log), _y_axis(curve, heights, log), shapes=shapes)
 
@@ -86,10 +91,10 @@ def _bands(curve: Curve, x: Sequence[float], labelled: bool) -> list[Trace]:
     return traces
 
 
-def _measured(runs: Sequence[RunInfo], over: str, place: Place) -> list[Trace]:
+def _measured(runs: Sequence[Measurement], over: str, place: Place) -> list[Trace]:
     points: dict[str, list[tuple[Any, Any, str]]] = {"succeeded": [], "timed_out": [], "excluded": []}
     for run in runs:
-        label = draw.hover(run.config, f"Measured {format_duration(run.runtime_s or 0)}")
+        label = draw.hover(run.config, f"Measured {format_duration(run.runtime_s)}")
         points["excluded" if run.excluded else run.status].append((place(run.config[over]), run.runtime_s, label))
     return [
         draw.dots("Measured", points["succeeded"], INK, size=6, opacity=0.55),

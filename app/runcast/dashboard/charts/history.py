@@ -9,14 +9,13 @@ from runcast.notation.durations import format_duration
 from runcast.services.fleet.history import ExplainedShift, WorkloadHistory
 from runcast.services.monitoring.drift import RunInTime
 
-_MOST_RUNS = 500
 _WIDTH, _HEIGHT = 120, 30
 # Less of a spread than this is not stretched over the whole height, where noise would look like news.
 _LEAST_SPREAD = 0.6
 
 
 def history_figure(history: WorkloadHistory) -> Figure:
-    runs = history.runs[-_MOST_RUNS:]
+    runs = history.runs
     expected = [_point(run, run.expected_s) for run in runs if run.expected_s]
     traces = (
         draw.line("Expected for its input and cluster", expected, MUTED, width=1.5),

@@ -81,12 +81,12 @@ def _draw(
         except Invalid as error:
             notes.append(f"Version {other.version} is not drawn. {error.detail}")
     fixed = {each: value for each, value in config.items() if each != over}
-    runs = queries.runs_at(context.db, name, fixed)
+    runs, are_all = queries.runs_at(context.db, name, fixed)
     return {
         "figure": curve_figure(curve, overlaid, runs, config[over], view.deadline, view.log),
         "curve": curve,
         "fixed": fixed,
         "runs": len(runs),
-        "all_runs": len(runs) < queries.MAX_POINTS,
+        "all_runs": are_all,
         "notes": notes,
     }

@@ -4,6 +4,7 @@ Changepoints are proposed by optimal partitioning under a bounded loss (Fearnhea
 detection in the presence of outliers"). One stands if a robust regression and Fisher's exact test both confirm it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -65,7 +66,8 @@ def find_shifts(timeline: Timeline) -> list[Shift]:
     return [Shift(int(timeline.positions[start]), float(np.exp(step))) for start, step in steps]
 
 
-def fit_levels(timeline: Timeline) -> Levels:
+def fit_levels(timeline: Timeline, known: Sequence[int] = ()) -> Levels:
+    """`known` has the positions of shifts that a longer history has shown."""
     curve, noise = _fit_differences(timeline)
     # The second pass starts from a curve that no step has bent.
     for _ in range(2):
@@ -74,7 +76,11 @@ def fit_levels(timeline: Timeline) -> Levels:
         while levels.starts and (margins := _margins(timeline, levels)).min() < 1:
             levels = _regress(timeline, segments, segments.without(levels.starts, int(margins.argmin())))
         curve, noise = levels.curve, levels.noise
-    return levels
+    starts = {start for start in np.searchsorted(timeline.positions, known).tolist() if 0 < start < len(timeline)}
+    if starts <= set(levels.starts):
+        return levels
+    others = [found for found in levels.starts if all(abs(found - start) >= MIN_RUNS for start in starts)]
+    return _regress(timeline, segments, sorted([*starts, *others]))
 
 
 def _fit_differences(timeline: Timeline) -> tuple[Floats, float]:

@@ -59,17 +59,19 @@ class WorkloadHistory:
     """Both lists are oldest first."""
 
     runs: list[RunInTime]
+    has_earlier_runs: bool
+    # Those before these runs too.
     shifts: list[ExplainedShift]
     drift_assessed: bool
 
 
-def show_workload_history(db: Database, name: str) -> WorkloadHistory:
-    series = show_runs_over_time(db, name)
+def show_workload_history(db: Database, name: str, limit: int) -> WorkloadHistory:
+    series = show_runs_over_time(db, name, limit)
     with db.read() as session:
         workload = get_workload(session, name)
         compared = series.drifts[-_SHIFTS_COMPARED:]
         shifts = [_explain(session, workload.id, drift, drift in compared) for drift in series.drifts]
-        return WorkloadHistory(series.runs, shifts, recent(workload).drift_assessed)
+        return WorkloadHistory(series.runs, series.has_earlier_runs, shifts, recent(workload).drift_assessed)
 
 
 def _explain(session: Session, workload_id: int, drift: Drift, with_stages: bool) -> ExplainedShift:

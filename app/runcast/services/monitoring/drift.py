@@ -1,5 +1,6 @@
 """A workload's shifts: finding them in its stored runs, and its history against what was expected."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -19,6 +20,7 @@ from runcast.store.tables import Run, Workload
 from runcast.store.workloads import get_workload
 
 REMEMBERED_DRIFTS = 20
+SHOWN_RUNS, MOST_SHOWN_RUNS = 100, LATEST_RUNS
 # Backfill from before a break this long is another period of the job, and not a level that it has just left.
 _LONG_BREAK = timedelta(days=30)
 # A shift whose factor has moved by more than this is news to a model that allowed for it.
@@ -49,9 +51,10 @@ class RunInTime:
 
 @dataclass(frozen=True)
 class RunsOverTime:
-    """Both are oldest first."""
+    """Both lists are oldest first."""
 
     runs: list[RunInTime]
+    has_earlier_runs: bool
     drifts: list[Drift]
 
 
@@ -89,18 +92,19 @@ def as_drifts(session: Session, workload: Workload, history: History, shifts: li
         yield drift
 
 
-def show_runs_over_time(db: Database, name: str) -> RunsOverTime:
+def show_runs_over_time(db: Database, name: str, limit: int = SHOWN_RUNS) -> RunsOverTime:
     """The latest successful and timed-out runs that are not excluded. It needs no model."""
     with db.read() as session:
         workload = get_workload(session, name)
-        (history, moments), drifts = load_latest_in_time(session, workload, LATEST_RUNS), drifts_of(workload)
+        history, moments = load_latest_in_time(session, workload, max(limit, SHOWN_RUNS) + 1)
+    drifts = drifts_of(workload)
     expected_s: dict[int, float] = {}
     if can_assess(timeline := Timeline.of(history.dataset)):
-        levels = fit_levels(timeline)
+        levels = fit_levels(timeline, [bisect_left(moments, drift.since) for drift in drifts])
         expected_s = dict(zip(timeline.positions.tolist(), np.exp(levels.curve + levels.level).tolist(), strict=True))
     timed_out = {run.position for run in history.dataset.timed_out}
     runs = [
         RunInTime(run.id, moment, run.runtime_s, run.position in timed_out, expected_s.get(run.position))
         for run, moment in zip(history.runs, moments, strict=True)
     ]
-    return RunsOverTime(runs, drifts)
+    return RunsOverTime(runs[-limit:], len(runs) > limit, drifts)

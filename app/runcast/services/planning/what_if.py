@@ -15,7 +15,7 @@ from runcast.planning.questions import CurveQuestion
 from runcast.planning.scope import PlanningInputs
 from runcast.services.serving.served import Served
 
-# Configurations with their numbers of runs, as `measurements.survey` gives them.
+# Configurations with their numbers of runs, as `queries.survey` gives them.
 Survey = Sequence[tuple[Config, int]]
 
 MAX_LABELS = 40
@@ -42,6 +42,10 @@ def starting_config(domain: Domain, survey: Survey, over: str | None) -> Config:
     return sorted((config for config, _ in line), key=lambda config: tuple(config.values()))[len(line) // 2]
 
 
+def measured_numbers(survey: Survey, name: str) -> set[float]:
+    return {value for config, _ in survey if isinstance(value := config.get(name), float)}
+
+
 def values_along(
     domain: Domain, survey: Survey, config: Config, over: str, reach: float | None, replayed: bool = False
 ) -> list[Value]:
@@ -53,7 +57,7 @@ def values_along(
     if isinstance(asked, str):
         return sorted({*domain.labels[over][:MAX_LABELS], asked})
     low, high = domain.ranges[domain.names.index(over)] or (asked, asked)
-    measured = {float(each[over]) for each, _ in _known_to(domain, survey)} | {low, high}
+    measured = measured_numbers(survey, over) | {low, high}
     if replayed and domain.dimensions.roles[over] == "nodes":
         low, reach = max(low // _REPLAYED_REACH, 1), reach or math.ceil(high) * _REPLAYED_REACH
         measured = {float(math.ceil(value)) for value in measured}

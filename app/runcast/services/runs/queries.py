@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 import sqlalchemy as sa
@@ -93,9 +93,18 @@ def describe(dimensions: Dimensions, run: Run) -> RunInfo:
     )
 
 
-MAX_POINTS, SURVEYED_RUNS = 1_000, 2_000
+SURVEYED_RUNS = 2_000
+# A campaign repeats a few configurations, while a job whose input varies has a new one each time.
+_DRAWN_RUNS, _DRAWN_CONFIGS = 1_000, 200
 # Inputs are seldom the same size twice.
 SIZE_TOLERANCE = 0.05
+
+
+class Measurement(NamedTuple):
+    config: Config
+    runtime_s: float
+    status: RunStatus
+    excluded: bool
 
 
 def survey(db: Database, name: str) -> list[tuple[Config, int]]:
@@ -108,30 +117,32 @@ def survey(db: Database, name: str) -> list[tuple[Config, int]]:
         return [(dimensions.check(orjson.loads(text)), count) for text, count in counts.items()]
 
 
-def runs_at(db: Database, name: str, fixed: Mapping[str, Value]) -> list[RunInfo]:
-    """The latest MAX_POINTS runs, failures aside, that have these values."""
+def runs_at(db: Database, name: str, fixed: Mapping[str, Value]) -> tuple[list[Measurement], bool]:
+    """The latest runs, failures aside, that have these values, and whether there are no others."""
     with db.read() as session:
         workload = get_workload(session, name)
         dimensions = workload.dimensions
         alike = [has_value(dimensions, each, value) for each, value in fixed.items() if each in dimensions.roles]
-        return _describe(workload, _newest(session, workload, MAX_POINTS, Run.status != "failed", *alike))
+        query = sa.select(CONFIG_TEXT, Run.runtime_s, Run.status, Run.excluded).order_by(Run.sequence.desc())
+        query = query.where(Run.workload_id == workload.id, Run.status != "failed", *alike)
+        rows = session.connection().execute(query.limit(_DRAWN_RUNS + 1)).all()
+    configs: dict[str, Config] = {}
+    runs = []
+    for text, runtime_s, status, excluded in rows[:_DRAWN_RUNS]:
+        if text not in configs:
+            if len(configs) == _DRAWN_CONFIGS:
+                break
+            configs[text] = dimensions.check(orjson.loads(text))
+        runs.append(Measurement(configs[text], runtime_s or 0, status, excluded))
+    return runs, len(runs) == len(rows)
 
 
 def runs_named(db: Database, name: str, ids: Sequence[str]) -> dict[str, RunInfo]:
     with db.read() as session:
         workload = get_workload(session, name)
         query = sa.select(Run).options(defer(Run.profile)).where(Run.workload_id == workload.id, Run.id.in_(ids))
-        return {run.id: run for run in _describe(workload, session.scalars(query).all())}
-
-
-def _newest(session: Session, workload: Workload, limit: int, *conditions: Any) -> Sequence[Run]:
-    query = sa.select(Run).options(defer(Run.profile)).where(Run.workload_id == workload.id, *conditions)
-    return session.scalars(query.order_by(Run.sequence.desc()).limit(limit)).all()
-
-
-def _describe(workload: Workload, runs: Sequence[Run]) -> list[RunInfo]:
-    dimensions = workload.dimensions
-    return [describe(dimensions, run) for run in runs]
+        dimensions = workload.dimensions
+        return {run.id: describe(dimensions, run) for run in session.scalars(query)}
 
 
 def stored_value(dimensions: Dimensions, name: str) -> sa.ColumnElement[Any]:
