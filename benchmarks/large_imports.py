@@ -43,8 +43,9 @@ def _tables(folder: Path) -> Iterator[tuple[str, ...]]:
             for seed, when in enumerate(("new", "stored")):
                 _write_table(folder / "table", jobs, has_ids, random.Random(seed))
                 yield f"{what}; {when} workloads", *_beside_posts(service, _sending(service, "/v1", folder / "table"))
-            latest = service.client.get("/v1/imports").json()["items"][0]["id"]
-            undo = partial(service.client.delete, f"/v1/imports/{latest}", timeout=None)
+            replace = _sending(service, "/v1", folder / "table", replace=_latest_import(service))
+            yield f"{what}; replaced", *_beside_posts(service, replace)
+            undo = partial(service.client.delete, f"/v1/imports/{_latest_import(service)}", timeout=None)
             yield f"{what}; undone", *_beside_posts(service, undo)
             yield f"{what}; dry run", *_beside_posts(service, _sending(service, "/v1", folder / "table", dry_run=True))
 
@@ -64,7 +65,11 @@ def _site(folder: Path) -> Iterator[tuple[str, ...]]:
         yield "the site deleted", *_beside_posts(service, partial(service.client.delete, "/v1/sites/hpc", timeout=None))
 
 
-def _sending(service: Service, owner: str, path: Path, **options: bool) -> Callable[[], httpx.Response]:
+def _latest_import(service: Service) -> str:
+    return service.client.get("/v1/imports").json()["items"][0]["id"]
+
+
+def _sending(service: Service, owner: str, path: Path, **options: bool | str) -> Callable[[], httpx.Response]:
     return partial(service.client.post, f"{owner}/imports", content=path.read_bytes(), params=options, timeout=None)
 
 

@@ -169,6 +169,23 @@ def test_jobs_are_paged_filtered_and_exported_as_text(service):
     assert [row["name"] for row in csv.DictReader(io.StringIO(exported.text))] == ["'=1+1", "align", "'=1+1"]
 
 
+def test_jobs_are_found_by_status_and_by_a_name_of_any_length(service):
+    chance = random.Random(0)
+    start = "".join(chr(chance.randrange(0x20000, 0x2A000)) for _ in range(999))
+    names = ["a", "ab", f"{start}x", f"{start}y", start[:500]]
+    jobs = [ended(number, name=name) for number, name in enumerate(names)]
+    post(service, site := new_site(), [*jobs, ended(5, status="failed"), asked(id="6", status="pending")])
+    for query, ids in [
+        *(({"name": name}, str(number)) for number, name in enumerate(names)),
+        ({"status": "succeeded"}, "01234"),
+        ({"status": "failed"}, "5"),
+        ({"status": "pending", "name": "align", "user": "ada"}, "6"),
+    ]:
+        assert [job["id"] for job in listed(service, site, **query)] == list(ids)
+    worst = expect(service.client.get(f"{site}/report?_by=name"))["items"][0]
+    assert (worst["name"], worst["jobs"]) == (start[:500], 3)
+
+
 def test_an_export_imports_as_the_same_jobs(service):
     jobs = [ended(0, name="=1+1", peak_memory_gb=1.5), ended(1, user="007"), asked(9000, id="3.10", status="pending")]
     post(service, site := new_site(), jobs)
@@ -213,6 +230,7 @@ def random_jobs(chance, count, days):
     for _ in range(count):
         job = ended(chance.randrange(count), chance.uniform(1, 50_000), chance.randrange(days) * DAY)
         job |= {"user": chance.choice(["ada", "=b", "", None]), "queue": chance.choice(["cpu", "gpu", None])}
+        job["name"] = chance.choice(["align", "", None, f"once{job['id']}"])
         job |= {"cores": chance.choice([None, 0, 8]), "requested_s": chance.choice([None, 0, 36_000])}
         job |= {"nodes": chance.choice([None, 2]), "requested_memory_gb": 8, "peak_memory_gb": chance.uniform(1, 10)}
         job["status"] = chance.choice(["succeeded", "timed_out", "out_of_memory", "cancelled", "pending"])
@@ -231,7 +249,7 @@ def test_the_totals_are_those_of_the_jobs_through_corrections_and_expiry(databas
 
 
 def assert_totals_are_sums(service, site):
-    for by in ("user", "queue"):
+    for by in ("user", "name", "queue"):
         totals, sums = (expect(service.client.get(f"{site}/report?_by={by}{days}")) for days in ("", "&_days=9999"))
         assert {row["group"]: pytest.approx(row, abs=1e-6) for row in totals["items"]} == {
             row["group"]: row for row in sums["items"]
@@ -244,8 +262,9 @@ def test_the_migration_totals_the_jobs_that_are_stored(database_url):
         post(service, site := new_site(), list(random_jobs(random.Random(1), 200, 5)))
         with service.db.write() as session:
             session.execute(sa.text("DELETE FROM site_usage"))
-            for field in ("user", "queue"):
-                session.execute(sa.text(runpy.run_path(migration)["SUM_STORED_JOBS"].format(field=field)))
+            for field in ("user", "name", "queue"):
+                summing = runpy.run_path(migration)["SUM_STORED_JOBS"].format(field=field, value=f'"{field}"')
+                session.execute(sa.text(summing))
         assert_totals_are_sums(service, site)
 
 

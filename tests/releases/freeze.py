@@ -75,6 +75,7 @@ def populate(url):
         expect(client.post("/v1/workloads/report/imports", content=b"vms,runtime_s\n2,50\n4,30\n"), 201)
         client.post("/v1/sites/hpc/jobs", json=SITE_JOBS).raise_for_status()
         others = ["/v1/machines", "/v1/imports", "/v1/workloads/report/runs", "/v1/sites/hpc/jobs"]
+        others.append("/v1/sites/hpc/report?_by=name")
         routes = ["", "/runs", "/profile", "/models", "/promotions", "/accuracy"]
         routes += [
             f"/predict?_version={version}&vms={vms}&type=large&gb=25&codec=lz4&_deadline_s=300"

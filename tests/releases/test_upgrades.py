@@ -50,6 +50,15 @@ def test_a_released_database_gives_the_same_runs_and_predictions(release, databa
             assert_queued_training_succeeds(service, frozen)
 
 
+def test_a_site_that_was_stored_before_its_totals_were_kept_has_them(database_url):
+    frozen = thaw(Path(__file__).with_name("schema-0005-format-2"), database_url)
+    with LocalService(database_url, worker=False) as service:
+        service.client.headers["Authorization"] = f"Bearer {frozen['key']}"
+        for by, group in (("user", "u1"), ("name", "align"), ("queue", None)):
+            (total,) = expect(service.client.get(f"/v1/sites/hpc/report?_by={by}"))["items"]
+            assert (total["group"], total["jobs"]) == (group, 1)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_a_worker_takes_what_a_release_left_in_the_queue(release, database_url):

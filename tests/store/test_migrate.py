@@ -12,6 +12,8 @@ from runcast.store.migrate import VERSION_TABLE, open_database
 from tests.support.waiting import free_port
 
 
+# SQLite's are not compared, but PostgreSQL's are.
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_alembic_command_builds_the_tables_that_the_code_declares(database_url, monkeypatch):
     monkeypatch.setenv("RUNCAST_DATABASE_URL", database_url)
     config = Config(Path(__file__).parents[2] / "alembic.ini")

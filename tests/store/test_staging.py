@@ -4,18 +4,18 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from runcast.common.errors import Conflict
+from runcast.common.errors import Conflict, Invalid
 from runcast.formats.options import ImportOptions
 from runcast.modeling.dimensions import Dimensions
 from runcast.services.paging import Paging
-from runcast.services.runs import arrivals, imports, ingest, undo
+from runcast.services.runs import arrivals, imports, ingest, queries, undo
 from runcast.services.workloads import delete_workload, put_workload, show_workload
 from runcast.store import removal, staging
 from runcast.store.copying import copy_database
-from runcast.store.database import Database
+from runcast.store.database import Database, now
 from runcast.store.migrate import open_database
 from runcast.store.runs import HAPPENED_AT
-from runcast.store.tables import Run, Workload
+from runcast.store.tables import Arrival, Run, Workload
 
 
 @pytest.fixture
@@ -141,6 +141,77 @@ def test_posts_pass_while_a_workload_is_deleted(db, store, monkeypatch):
     monkeypatch.setattr(db, "give_way", lambda: post(db, "other"))
     delete_workload(db, "a")
     assert runtimes(db) == {"other": [9, 9]}
+
+
+class TestReplacingALargeImport:
+    @pytest.fixture
+    def replace(self, db, tmp_path, monkeypatch):
+        """Ten runs, of which one is excluded, with a reading that has another dimension."""
+        rows = (f"r{t},1,{t % 2 + 1},2026-01-{t}T10:00:00,{t}\n" for t in range(10, 20))
+        (path := tmp_path / "file").write_text("id,vms,cores,finished_at,runtime_s\n" + "".join(rows))
+        first = imports.import_file(db, "a", path, ImportOptions(ignore=["cores"])).import_id
+        queries.set_exclusion(db, "a", "r13", True, "a disk failed")
+        monkeypatch.setattr(removal, "_CHUNK", 3)
+        return lambda: imports.import_file(db, "a", path, ImportOptions(replace=first))
+
+    def runs(self, db):
+        listed = queries.list_runs(db, "a", Paging()).items
+        assert show_workload(db, "a").runs == len(listed)
+        return listed
+
+    def assert_replaced(self, db):
+        expected = [(f"r{t}", t % 2 + 1, t == 13) for t in range(10, 20)]
+        assert [(run.id, run.config["cores"], run.excluded) for run in self.runs(db)] == expected
+        with db.read() as session:
+            assert not session.scalars(sa.select(Arrival)).all()
+
+    def test_lets_posts_and_other_imports_pass(self, db, store, replace, monkeypatch):
+        left = []
+        monkeypatch.setattr(db, "give_way", lambda: (store(["b"], [30 + len(left)]), left.append(len(self.runs(db)))))
+        replace()
+        assert left[:3] == [8, 5, 3]
+        self.assert_replaced(db)
+
+    def test_that_fails_leaves_the_runs_as_they_were(self, db, replace, monkeypatch):
+        before = self.runs(db)
+        monkeypatch.setattr(imports, "take_back", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            replace()
+        assert self.runs(db) == before
+        (record,) = undo.list_imports(db, Paging()).items
+        assert undo.undo_import(db, record.id) == undo.Undone(removed=10, deleted_workloads=["a"])
+
+    def kill(self, replace, monkeypatch):
+        def remove_and_die(*arguments):
+            removal.remove_ahead(*arguments)
+            raise SystemExit
+
+        with monkeypatch.context() as killed:
+            killed.setattr(imports, "set_aside", remove_and_die)
+            with pytest.raises(SystemExit):
+                replace()
+
+    def test_that_is_killed_has_its_runs_put_back_by_a_worker(self, db, replace, monkeypatch):
+        before = self.runs(db)
+        self.kill(replace, monkeypatch)
+        arrivals.admit_abandoned_arrivals(db)
+        assert len(self.runs(db)) == 3
+        with db.write() as session:
+            session.execute(sa.update(Arrival).values(aside_until=now(session)))
+        arrivals.admit_abandoned_arrivals(db)
+        assert self.runs(db) == before
+
+    def test_that_is_killed_can_be_sent_again_at_once(self, db, replace, monkeypatch):
+        self.kill(replace, monkeypatch)
+        replace()
+        self.assert_replaced(db)
+
+    def test_keeps_a_run_that_is_posted_meanwhile(self, db, replace, monkeypatch):
+        waiting = ["a"]
+        monkeypatch.setattr(db, "give_way", lambda: waiting and post(db, waiting.pop()))
+        with pytest.raises(Invalid, match="cores"):
+            replace()
+        assert sorted(runtimes(db)["a"]) == list(range(9, 20))
 
 
 class TestAnImportKilledWhileItsRunsArrive:

@@ -27,7 +27,8 @@ from runcast.services.sites.catalogue import SiteInfo
 from runcast.services.sites.ingest import ImportedJobs, JobBatch, StoredJobs
 from runcast.services.sites.jobs import NewJob, Submission, as_site_job
 from runcast.services.sites.queries import JobFilter
-from runcast.services.sites.report import GroupBy, Usage, report
+from runcast.services.sites.report import Usage, report
+from runcast.services.sites.usage import GroupBy
 
 router = APIRouter(prefix="/v1/sites", tags=["sites"])
 

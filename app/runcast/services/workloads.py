@@ -15,7 +15,7 @@ from runcast.services.paging import Page, Paging, page
 from runcast.services.training.jobs import retrain
 from runcast.store.database import Database
 from runcast.store.inserts import insert
-from runcast.store.removal import remove_ahead
+from runcast.store.removal import is_many, remove_ahead
 from runcast.store.revision import announce_change
 from runcast.store.runs import distinct_configs, rewrite_runs
 from runcast.store.staging import has_arrivals
@@ -113,12 +113,11 @@ def list_workloads(db: Database, paging: Paging) -> Page[WorkloadInfo]:
 
 
 def delete_workload(db: Database, name: str) -> None:
-    if db.is_sqlite:
-        with db.read() as session:
-            workload = get_workload(session, name)
-            its_runs = sa.select(Run.sequence).where(Run.workload_id == workload.id).order_by(Run.sequence)
-            doomed = {workload: session.scalars(its_runs).all()}
-        remove_ahead(db, doomed)
+    with db.read() as session:
+        workload = get_workload(session, name)
+        its_runs = sa.select(Run.sequence).where(Run.workload_id == workload.id).order_by(Run.sequence)
+        doomed = {workload: session.scalars(its_runs).all()} if is_many(db, workload.run_count) else {}
+    remove_ahead(db, doomed)
     with db.write() as session:
         remove_workload(session, get_workload(session, name, lock=True))
         announce_change(session)

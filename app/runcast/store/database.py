@@ -28,6 +28,7 @@ _OUTAGES = (
     sqlite3.OperationalError,
 )
 _LOG_FULL_AGAIN_AFTER_S = 60
+_WRITER_CACHE_KB, _IDLE_CACHE_KB = 64_000, 2_000
 
 logger = logging.getLogger(__name__)
 
@@ -184,7 +185,16 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
+        if not connection.get_execution_options().get("writes"):
+            connection.exec_driver_sql("BEGIN")
+            return
         # A reader that later writes fails at once if another wrote meanwhile; a writer from the start waits its turn.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        # A large write takes a third longer if its pages spill. There is one writer at a time, so one cache this large.
+        connection.exec_driver_sql(f"PRAGMA cache_size = -{_WRITER_CACHE_KB}")
+
+    @sa.event.listens_for(engine, "reset")
+    def shrink(connection: sqlite3.Connection, *_: object) -> None:
+        connection.execute(f"PRAGMA cache_size = -{_IDLE_CACHE_KB}")
 
     return engine

@@ -14,6 +14,12 @@ from runcast.store.workloads import check_name
 
 # A job's stage.
 IN_FLIGHT, RAN, NEVER_RAN = STAGES = (0, 1, 2)
+# PostgreSQL indexes only short texts.
+INDEXED_NAME = 500
+NAME_START = f"substr(name, 1, {INDEXED_NAME})"
+# A query uses a partial index only if it spells out the index's condition.
+NOT_SUCCEEDED = sa.column("status") != sa.literal_column("'succeeded'")
+HAS_NO_JOBS = sa.column("jobs") == sa.literal_column("0")
 
 
 class Site(Base):
@@ -43,6 +49,13 @@ class StoredJob(Base):
         sa.Index("site_jobs_by_time", "site_id", "stage", "at", "sequence"),
         sa.Index("site_jobs_by_user", "site_id", "stage", "user", "at", "sequence"),
         sa.Index("site_jobs_listed_by_user", "site_id", "user", "sequence"),
+        sa.Index("site_jobs_listed_by_name", "site_id", sa.text(NAME_START), "sequence"),
+        sa.Index(
+            "site_jobs_unsuccessful",
+            *("site_id", "status", "sequence"),
+            postgresql_where=NOT_SUCCEEDED,
+            sqlite_where=NOT_SUCCEEDED,
+        ),
     )
 
     # No foreign key, as for runs.
@@ -73,13 +86,20 @@ class StoredJob(Base):
 
 
 class SiteUsage(Base):
-    """Sums over the jobs of one user or queue that have run, so that a report need not read them."""
+    """Sums over the jobs of one user, name or queue that have run, so that a report need not read them."""
 
     __tablename__ = "site_usage"
+    __table_args__ = (
+        sa.Index(
+            "site_usage_worst_first",
+            *("site_id", "field", sa.column("wasted_core_hours").desc(), sa.column("wasted_gb_hours").desc(), "key"),
+        ),
+        sa.Index("site_usage_emptied", "site_id", postgresql_where=HAS_NO_JOBS, sqlite_where=HAS_NO_JOBS),
+    )
 
     site_id: Mapped[int] = mapped_column(sa.ForeignKey("sites.id", ondelete="CASCADE"), primary_key=True)
     field: Mapped[str] = mapped_column(primary_key=True)
-    # "=" and the field's value, or empty for the jobs that have none.
+    # "=" and the start of the field's value, or empty for the jobs that have none.
     key: Mapped[str] = mapped_column(primary_key=True)
 
     jobs: Mapped[int] = mapped_column(sa.BigInteger)

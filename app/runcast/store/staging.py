@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from runcast.formats.run import NewRun
 from runcast.store.database import Database
-from runcast.store.inserts import insert_many, moment_text
+from runcast.store.inserts import insert_many, insert_unless_stored, moment_text
 from runcast.store.runs import OWN_COLUMNS, SHARED_COLUMNS, backdate_runs, insert_runs, last_sequence, row_of
 from runcast.store.spans import Spans
 from runcast.store.tables import Arrival, Import, Run, Workload
@@ -78,20 +78,28 @@ def staging(db: Database, into_new: Batches, into_stored: Batches) -> Iterator[t
 def unpack_into(session: Session, workload: Workload, packed: bytes) -> tuple[int, Spans]:
     """Returns the number stored. A run that has been posted meanwhile stands."""
     before, columns = last_sequence(session, workload.id), SHARED_COLUMNS + OWN_COLUMNS
-    rows = [(workload.id, workload.live_version, True, *row) for row in orjson.loads(zstandard.decompress(packed))]
-    statement = f"INSERT INTO runs ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-    count = session.connection().exec_driver_sql(f"{statement} ON CONFLICT DO NOTHING", rows).rowcount
+    rows = [(workload.id, workload.live_version, True, *row) for row in unpack(packed)]
+    count = insert_unless_stored(session, Run.__tablename__, columns, rows)
     return count, _stored_after(session, workload.id, before) if count else []
 
 
-def has_arrivals(session: Session, workload_ids: Iterable[int]) -> bool:
-    return not set(session.scalars(sa.select(Arrival.workload_id))).isdisjoint(workload_ids)
+def has_arrivals(session: Session, workload_ids: Iterable[int], but_of_imports: Sequence[str] = ()) -> bool:
+    waiting = sa.select(Arrival.workload_id).where(Arrival.import_id.not_in(but_of_imports))
+    return not set(session.scalars(waiting)).isdisjoint(workload_ids)
 
 
 def _packed(batch: Batch) -> Iterator[bytes]:
     now = datetime.now(UTC)
     rows = ((run, (moment_text(batch.placed.get(str(run.id), now)), *row_of(run))) for run in batch.runs)
-    return (zstandard.compress(orjson.dumps(chunk), 1) for chunk in _chunks(rows))
+    return map(pack, _chunks(rows))
+
+
+def pack(rows: list[Row]) -> bytes:
+    return zstandard.compress(orjson.dumps(rows), 1)
+
+
+def unpack(packed: bytes) -> list[Row]:
+    return list(map(tuple, orjson.loads(zstandard.decompress(packed))))
 
 
 def _chunks(rows: Iterable[tuple[NewRun, Row]]) -> Iterator[list[Row]]:

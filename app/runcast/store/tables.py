@@ -131,6 +131,7 @@ class Run(Base):
     __table_args__ = (
         sa.UniqueConstraint("workload_id", "id", name="runs_by_id"),
         sa.Index("runs_in_order", "workload_id", "sequence"),
+        sa.Index("runs_in_time", "workload_id", sa.text("coalesce(finished_at, created_at)"), "sequence"),
         _few_runs("runs_with_profiles", sa.column("profile").is_not(None)),
         _few_runs("runs_excluded", sa.column("excluded") == sa.true()),
         _few_runs("runs_unsuccessful", sa.column("status") != "succeeded"),
@@ -191,7 +192,7 @@ class ImportPart(Base):
 
 
 class Arrival(Base):
-    """Packed runs of a large import into SQLite, which is committed, that have yet to join their workload."""
+    """Packed runs of a large import into SQLite, which is committed, that have yet to join or rejoin their workload."""
 
     __tablename__ = "arrivals"
 
@@ -199,6 +200,8 @@ class Arrival(Base):
     import_id: Mapped[str] = mapped_column(sa.ForeignKey("imports.id", ondelete="CASCADE"))
     workload_id: Mapped[int] = _workload_id()
     runs: Mapped[bytes]
+    # Set while their import is being replaced. If that has not happened by then, they go back.
+    aside_until: Mapped[datetime | None]
 
 
 class FormerName(Base):

@@ -19,7 +19,8 @@ from runcast.services.paging import Paging
 from runcast.services.sites import catalogue, ingest
 from runcast.services.sites.jobs import as_moment
 from runcast.services.sites.recent import recent_jobs
-from runcast.services.sites.report import GroupBy, report
+from runcast.services.sites.report import report
+from runcast.services.sites.usage import GroupBy
 
 router = page_router("/sites")
 

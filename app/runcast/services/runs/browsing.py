@@ -71,10 +71,13 @@ def search_runs(db: Database, name: str, search: Search, paging: Paging, among: 
         dimensions, matches = workload.dimensions, _matches(workload, search, among)
         field = _field(dimensions, search.sort.removeprefix("-"))
         direction = sa.desc if search.sort.startswith("-") else sa.asc
-        order = (direction(field).nulls_last(), direction(Run.sequence))
-        query = sa.select(Run).options(defer(Run.profile)).where(matches).order_by(*order)
+        # Every run has a time, and its index is of no use to an order that speaks of nulls.
+        first = direction(field) if field is HAPPENED_AT else direction(field).nulls_last()
+        query = sa.select(Run).options(defer(Run.profile)).where(matches).order_by(first, direction(Run.sequence))
         runs = [describe(dimensions, run) for run in session.scalars(query.offset(skipped).limit(paging.limit))]
-        total = session.scalars(sa.select(sa.func.count()).select_from(Run).where(matches)).one()
+        total = workload.run_count
+        if search.q or search.shown != "all" or among is not None:
+            total = session.scalars(sa.select(sa.func.count()).select_from(Run).where(matches)).one()
     reached = skipped + paging.limit
     return Found(runs, str(reached) if reached < total else None, total)
 

@@ -32,9 +32,10 @@ from runcast.services.runs.rivals import is_read_otherwise, offer_to_replace, wi
 from runcast.services.runs.routing import Destination, Router
 from runcast.services.runs.undo import Withdrawal, get_import, take_back, workloads_of
 from runcast.store.database import Database, now
+from runcast.store.removal import set_aside
 from runcast.store.revision import announce_change
 from runcast.store.staging import has_arrivals, staging
-from runcast.store.tables import Import
+from runcast.store.tables import Import, Workload
 from runcast.store.workloads import check_name, create_workloads, lock_workloads
 
 _MAX_PLANS = 20
@@ -59,9 +60,9 @@ class _Draft:
     plans: list[Plan]
     groups: list[Group]
     remarks: Remarks
-    # The imports to take back, and the revision of each of their workloads.
+    # The imports to take back, and what that does to each of their workloads.
     replaced: list[str]
-    revisions: dict[str, int]
+    withdrawals: dict[Workload, Withdrawal]
 
 
 class _Upload:
@@ -89,9 +90,10 @@ class _Upload:
                 import_id = None if self._options.dry_run else self._write(db, draft)
             except Outdated:
                 continue
-            # The import is stored by now, and a worker does this if it cannot be done here.
-            with suppress(Unavailable):
-                admit_arrivals(db)
+            finally:
+                # The import's runs or, if it failed, those set aside. A worker does this if it cannot be done here.
+                with suppress(Unavailable):
+                    admit_arrivals(db)
             counts = (
                 sum(getattr(each, name) for each in draft.groups) for name in ("created", "duplicates", "updated")
             )
@@ -127,7 +129,8 @@ class _Upload:
         destination, read = self._destination, self._remarks
         remarks = Remarks(deepcopy(read.left_out), list(read.warnings), read.disowned)
         touched = workloads_of(session, replaced) if replaced else []
-        removed = {workload.name: Withdrawal(session, workload, replaced).removed for workload in touched}
+        withdrawals = {workload: Withdrawal(session, workload, replaced) for workload in touched}
+        removed = {workload.name: each.removed for workload, each in withdrawals.items()}
         router = Router(session, destination, self._options, removed, remarks)
         routes, disowned = router.route(self._parts), router.disowned()
         plans, groups = [], []
@@ -144,7 +147,7 @@ class _Upload:
                 groups.append(describe_group(plan, parts))
         if not plans:
             raise nothing_to_store(remarks)
-        return _Draft(plans, groups, remarks, replaced, {each.name: each.import_revision for each in touched})
+        return _Draft(plans, groups, remarks, replaced, withdrawals)
 
     def _filled(
         self, blank: Callable[[], Plan], parts: Sequence[Part], remarks: Remarks, is_named: bool
@@ -176,13 +179,19 @@ class _Upload:
         plans = {plan.name: plan for plan in draft.plans}
         new = {name: plan for name, plan in plans.items() if plan.workload is None}
         into_stored = {name: plan.batch for name, plan in plans.items() if name not in new}
-        with staging(db, {name: plan.batch for name, plan in new.items()}, into_stored) as (session, staged):
+        doomed = {workload: sorted(each.removed) for workload, each in draft.withdrawals.items()}
+        owners = {workload: each.parts[0].import_id for workload, each in draft.withdrawals.items()}
+        with (
+            set_aside(db, doomed, owners),
+            staging(db, {name: plan.batch for name, plan in new.items()}, into_stored) as (session, staged),
+        ):
+            expected = {each.name: each.import_revision for each in doomed}
             created = create_workloads(session, {name: new[name].dimensions for name in new}, staged.reserved_ids)
-            workloads = lock_workloads(session, {*plans, *draft.revisions})
-            revisions = {name: each.import_revision for name, each in workloads.items() if name in draft.revisions}
-            if created != new.keys() or not plans.keys() <= workloads.keys() or revisions != draft.revisions:
+            workloads = lock_workloads(session, {*plans, *expected})
+            revisions = {name: each.import_revision for name, each in workloads.items() if name in expected}
+            if created != new.keys() or not plans.keys() <= workloads.keys() or revisions != expected:
                 raise Outdated
-            if has_arrivals(session, (each.id for each in workloads.values())):
+            if has_arrivals(session, (each.id for each in workloads.values()), draft.replaced):
                 raise Outdated
             for name in into_stored:
                 plans[name].check(session, workloads[name])

@@ -17,7 +17,7 @@ from runcast.services.training.registry import choose
 from runcast.services.training.schedule import note_change
 from runcast.services.workloads import remove_workload
 from runcast.store.database import Database
-from runcast.store.removal import remove_ahead
+from runcast.store.removal import is_many, remove_ahead
 from runcast.store.revision import announce_change
 from runcast.store.runs import last_sequence, rewrite_runs
 from runcast.store.spans import Spans, from_spans, sequences_between, to_spans
@@ -74,7 +74,8 @@ def _describe(record: Import, parts: list[list[Any]]) -> ImportInfo:
 def undo_import(db: Database, import_id: str) -> Undone:
     """If that stops halfway, the import is still listed, and can be taken back again."""
     with db.read() as session:
-        touched = workloads_of(session, [import_id]) if db.is_sqlite else ()
+        touched = workloads_of(session, [import_id])
+        touched = touched if is_many(db, sum(each.run_count for each in touched)) else ()
         doomed = {each: sorted(Withdrawal(session, each, [import_id]).removed) for each in touched}
     removed_ahead = remove_ahead(db, doomed)
     with db.write() as session:

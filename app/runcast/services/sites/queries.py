@@ -12,7 +12,7 @@ from runcast.notation.csv_writing import Label, to_csv
 from runcast.services.paging import Page, Paging, page
 from runcast.services.sites.jobs import TIMES, as_moment
 from runcast.store.database import Database
-from runcast.store.sites import JOBS_OF_SITE, StoredJob, get_site
+from runcast.store.sites import INDEXED_NAME, JOBS_OF_SITE, NAME_START, NOT_SUCCEEDED, StoredJob, get_site
 
 _JOBS_PER_CHUNK = 2000
 
@@ -27,7 +27,14 @@ class JobFilter:
         given = {field: value for field, value in vars(self).items() if value is not None}
         if "\0" in "".join(given.values()):
             raise Invalid("No job's user or name has a NUL character. Remove it from the query.")
-        return [getattr(StoredJob, field) == value for field, value in given.items()]
+        conditions = [getattr(StoredJob, field) == value for field, value in given.items() if field != "name"]
+        if self.name is not None:
+            conditions.append(sa.literal_column(NAME_START) == self.name[:INDEXED_NAME])
+            # From a plain equality SQLite would work out the above, and so pass over its index.
+            conditions.append(StoredJob.name.concat("") == self.name)
+        if self.status not in (None, "succeeded"):
+            conditions.append(NOT_SUCCEEDED)
+        return conditions
 
 
 def list_jobs(db: Database, name: str, paging: Paging, only: JobFilter) -> Page[dict[str, Any]]:

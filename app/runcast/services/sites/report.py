@@ -1,17 +1,15 @@
 """What a site's jobs asked for against what they used."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
 from runcast.common.errors import Invalid, quote
 from runcast.services.paging import Page, Paging
-from runcast.services.sites.usage import GROUP_OF_TOTAL, SUMS, TOTALLED, TOTALS
+from runcast.services.sites.usage import KEYS, SUMS, TOTALS, GroupBy
 from runcast.store.database import Database
 from runcast.store.sites import RAN, Site, SiteUsage, StoredJob, get_site
-
-GroupBy = Literal["user", "name", "queue"]
 
 
 @dataclass(frozen=True)
@@ -35,22 +33,23 @@ def report(db: Database, name: str, by: GroupBy, paging: Paging, days: float | N
     skipped = _skipped(paging.cursor)
     with db.read() as session:
         site = get_site(session, name)
-        groups = (_totals(site, by) if days is None and by in TOTALLED else _sums(site, by, days)).subquery()
-        order = groups.c.wasted_core_hours.desc(), groups.c.wasted_gb_hours.desc(), groups.c.group.nulls_last()
+        groups = (_totals(site, by) if days is None else _sums(site, by, days)).subquery()
+        order = groups.c.wasted_core_hours.desc(), groups.c.wasted_gb_hours.desc(), groups.c.key
         rows = session.execute(sa.select(groups).order_by(*order).offset(skipped).limit(paging.limit + 1)).all()
     cursor = str(skipped + paging.limit) if len(rows) > paging.limit else None
     # Taking jobs off a total can leave a rounding error below zero.
-    return Page([Usage(group, *(max(each, 0) for each in sums)) for group, *sums in rows[: paging.limit]], cursor)
+    items = [Usage(key[1:] if key else None, *(max(each, 0) for each in sums)) for key, *sums in rows[: paging.limit]]
+    return Page(items, cursor)
 
 
 def _totals(site: Site, by: GroupBy) -> sa.Select[*tuple[Any, ...]]:
-    return sa.select(GROUP_OF_TOTAL.label("group"), *TOTALS).where(SiteUsage.site_id == site.id, SiteUsage.field == by)
+    return sa.select(SiteUsage.key, *TOTALS).where(SiteUsage.site_id == site.id, SiteUsage.field == by)
 
 
-def _sums(site: Site, by: GroupBy, days: float | None) -> sa.Select[*tuple[Any, ...]]:
-    job, group = StoredJob, getattr(StoredJob, by)
-    query = sa.select(group.label("group"), *SUMS).where(job.site_id == site.id, job.stage == RAN).group_by(group)
-    return query if days is None else query.where(job.at >= (site.newest_at or 0) - days * 86_400)
+def _sums(site: Site, by: GroupBy, days: float) -> sa.Select[*tuple[Any, ...]]:
+    job, since = StoredJob, (site.newest_at or 0) - days * 86_400
+    query = sa.select(KEYS[by].label("key"), *SUMS).group_by(KEYS[by])
+    return query.where(job.site_id == site.id, job.stage == RAN, job.at >= since)
 
 
 def _skipped(cursor: str | None) -> int:

@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from runcast.store.inserts import insert_into
-from runcast.store.sites import RAN, SiteUsage, StoredJob
+from runcast.store.sites import HAS_NO_JOBS, NAME_START, RAN, SiteUsage, StoredJob
 
-# Names are not totalled, since many never come again.
-TOTALLED = ("user", "queue")
+GroupBy = Literal["user", "name", "queue"]
+
+_VALUES = {"user": StoredJob.user, "name": sa.literal_column(NAME_START, sa.Text), "queue": StoredJob.queue}
+# The `SiteUsage.key` of a job's total, for each field.
+KEYS = {
+    field: sa.func.coalesce(sa.literal_column("'='", sa.Text) + value, sa.literal_column("''"))
+    for field, value in _VALUES.items()
+}
 
 
 def _hours(counted: sa.ColumnElement[bool], weight: Any, requested: Any, used: Any) -> list[sa.ColumnElement[Any]]:
@@ -40,9 +46,8 @@ def _sums() -> list[sa.ColumnElement[Any]]:
 
 TOTALS = [column for column in SiteUsage.__table__.columns if not column.primary_key]
 SUMS = [each.label(column.name) for each, column in zip(_sums(), TOTALS, strict=True)]
-GROUP_OF_TOTAL = sa.case((SiteUsage.key != "", sa.func.substr(SiteUsage.key, 2)))
 
-_EMPTIED = sa.delete(SiteUsage).where(SiteUsage.site_id == sa.bindparam("site"), SiteUsage.jobs == 0)
+_EMPTIED = sa.delete(SiteUsage).where(SiteUsage.site_id == sa.bindparam("site"), HAS_NO_JOBS)
 
 
 def add_to_totals(session: Session, site_id: int, after: int) -> None:
@@ -64,14 +69,12 @@ def _changes(dialect: str, sign: int) -> list[sa.Insert]:
     chosen = (
         job.sequence > sa.bindparam("after") if sign > 0 else job.sequence.in_(sa.bindparam("keys", expanding=True))
     )
-    for field in TOTALLED:
-        group = getattr(job, field)
-        key = sa.func.coalesce(sa.literal("=") + group, "")
+    for field, key in KEYS.items():
         sums = sa.select(job.site_id, sa.literal(field), key, *(sign * each.element for each in SUMS))
         # The addition keeps the planner from the indexes by stage, which would read the whole site.
         sums = sums.where(job.site_id == sa.bindparam("site"), chosen, job.stage + 0 == RAN)
         change = insert_into(dialect, SiteUsage).from_select(
-            list(SiteUsage.__table__.columns), sums.group_by(job.site_id, group)
+            list(SiteUsage.__table__.columns), sums.group_by(job.site_id, key)
         )
         added = {column.name: column + change.excluded[column.name] for column in TOTALS}
         changes.append(change.on_conflict_do_update(index_elements=["site_id", "field", "key"], set_=added))
