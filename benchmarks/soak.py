@@ -10,6 +10,7 @@ from dataclasses import asdict, astuple
 from benchmarks.support import print_table
 from benchmarks.year import report
 from benchmarks.year.callers import Callers
+from benchmarks.year.control import Control, control_service
 from benchmarks.year.deployment import Deployment, deployed
 from benchmarks.year.nights import Size, Year
 
@@ -25,9 +26,10 @@ def main(size: Size = FULL_YEAR, hours: float = HOURS) -> None:
     report.print_counts("Size", asdict(size))
     with (
         deployed() as deployment,
+        control_service() as control,
         closing(Callers([each.url for each in deployment.replicas], deployment.key)) as callers,
     ):
-        year = Year(size, deployment, callers)
+        year = Year(size, deployment, callers, control)
         for night in range(size.nights):
             if (left_s := start + hours * 3600 - time.monotonic()) <= 0:
                 callers.faults.append(f"The time ran out after {night} nights.")
@@ -36,12 +38,12 @@ def main(size: Size = FULL_YEAR, hours: float = HOURS) -> None:
             if night % 30 == 29:
                 print(f"{night + 1} nights in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
         print(f"\nLived {len(year.memory_mb)} nights in {time.monotonic() - start:.0f} s.")
-        faults = _report(year, deployment, callers)
+        faults = _report(year, deployment, callers, control)
     if faults:
         sys.exit("\n".join([f"The soak failed, with {len(faults)} faults:", *faults[:FAULTS_SHOWN]]))
 
 
-def _report(year: Year, deployment: Deployment, callers: Callers) -> list[str]:
+def _report(year: Year, deployment: Deployment, callers: Callers, control: Control) -> list[str]:
     """Returns the faults."""
     report.print_counts("CPU seconds", deployment.cpu_s())
     report.print_counts("Killed", deployment.kills)
@@ -53,7 +55,7 @@ def _report(year: Year, deployment: Deployment, callers: Callers) -> list[str]:
     report.print_bytes(deployment.db)
     if nights := len(year.memory_mb):
         report.print_memory(year.memory_mb, nights)
-        report.print_routes(callers.timings, nights)
+        report.print_routes(callers.timings, control.cpu_ms, nights)
     errors = deployment.logged_errors()
     print(f"\nErrors in the logs: {len(errors)}.", *(line[:2000] for line in errors[:FAULTS_SHOWN]), sep="\n")
     losses = [f"{name}: {audit}" for name, audit in audits.items() if not audit.is_clean]

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import interfaces, soak
 from benchmarks.features.inputs import Sizes
 from benchmarks.year import report
-from benchmarks.year.callers import Callers
+from benchmarks.year.callers import Callers, Timing
 from benchmarks.year.ledger import Audit, compare
 from benchmarks.year.nights import Size
 from tests.support.postgres import find_binaries
@@ -28,6 +28,16 @@ def test_the_audit_finds_each_kind_of_damage():
 def test_steady_growth_is_not_flat_but_warming_up_and_a_spike_are(size_on, verdict, capsys):
     report.print_memory({night: {"replica": size_on(night)} for night in range(365)}, 365)
     assert capsys.readouterr().out.strip().endswith(verdict)
+
+
+def test_a_machine_that_slows_down_excuses_only_as_much(capsys):
+    machine = [(night, 1.3 if night >= 75 else 1) for night in range(100)]
+    steady = [Timing(night, 1, slowness) for night, slowness in machine]
+    growing = [Timing(night, 1, night * slowness) for night, slowness in machine]
+    report.print_routes({"steady": steady, "growing": growing}, machine, 100)
+    *_, first, second = capsys.readouterr().out.strip().splitlines()
+    assert first.endswith("| 1.00 | yes |")
+    assert second.endswith("| 1.40 | no |")
 
 
 @pytest.mark.slow

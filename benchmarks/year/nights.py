@@ -12,6 +12,7 @@ from typing import Any
 
 from benchmarks.load.traffic import NightlyJob, as_submitted, night_of, site_job
 from benchmarks.year.callers import Callers
+from benchmarks.year.control import Control
 from benchmarks.year.deployment import VICTIMS, Deployment
 from benchmarks.year.ledger import SITE, Ledger
 
@@ -24,7 +25,6 @@ FIRST_QUESTIONS_NIGHT = 7
 ALWAYS_NIGHTLY = 10
 
 ROUTES = {
-    # It does no work, so its ratio is that of the machine.
     "GET /healthz": "/healthz",
     "GET /readyz": "/readyz",
     "GET .../predict": "/v1/workloads/{job}/predict",
@@ -37,14 +37,21 @@ ROUTES = {
     "GET .../models": "/v1/workloads/{job}/models",
     "GET .../accuracy": "/v1/workloads/{job}/accuracy",
     "GET .../history": "/v1/workloads/{job}/history",
+    "GET .../curve": "/v1/workloads/{job}/curve?_over=input_gb",
     "GET .../recommend": "/v1/workloads/{logged}/recommend?executors=1..32&_deadline_s=7200",
     "GET .../analysis": "/v1/workloads/{logged}/analysis",
     "GET /v1/sites/{site}": f"/v1/sites/{SITE}",
-    "GET .../jobs": f"/v1/sites/{SITE}/jobs?user=u7",
+    "GET .../jobs?user=": f"/v1/sites/{SITE}/jobs?user=u7",
+    "GET .../jobs?name=": f"/v1/sites/{SITE}/jobs?name=once2",
+    "GET .../jobs?status=": f"/v1/sites/{SITE}/jobs?status=pending",
     "GET .../report": f"/v1/sites/{SITE}/report",
+    "GET .../report?_by=name": f"/v1/sites/{SITE}/report?_by=name",
     "GET .../report?_days=30": f"/v1/sites/{SITE}/report?_days=30",
     "the fleet's page": "/",
     "a workload's page": "/workloads/{job}",
+    "its history's page": "/workloads/{job}/history",
+    "its runs' page": "/workloads/{job}/runs",
+    "the site's page": f"/sites/{SITE}",
 }
 
 Send = Callable[..., bool]
@@ -61,8 +68,8 @@ class Size:
 
 
 class Year:
-    def __init__(self, size: Size, deployment: Deployment, callers: Callers) -> None:
-        self._size, self._deployment, self._callers = size, deployment, callers
+    def __init__(self, size: Size, deployment: Deployment, callers: Callers, control: Control) -> None:
+        self._size, self._deployment, self._callers, self._control = size, deployment, callers, control
         self._jobs = [NightlyJob(number, size.nights) for number in range(size.jobs)]
         self._first_night = night_of(0, size.nights)
         self._chance = random.Random(0)
@@ -82,6 +89,7 @@ class Year:
         serving = deployment.serving()
         for route, post in timed.items():
             post(partial(callers.timed, route, night, serving))
+            self._control.ask(night)
         self._post_at_once([*others, *batches], None if victim == "worker" else victim)
         deployment.pass_a_day()
         if victim == "worker":
@@ -120,6 +128,7 @@ class Year:
         serving = self._deployment.serving()
         for route, path in ROUTES.items():
             self._callers.timed(route, night, serving, "GET", path.format(logged="job_0", job="job_1"))
+            self._control.ask(night)
 
     def _span(self, number: int) -> int:
         return 1 if number < ALWAYS_NIGHTLY else self._size.nights_a_report

@@ -24,14 +24,19 @@ def growth(samples: Iterable[tuple[int, float]], nights: int) -> tuple[float, fl
     return (median(quarters[2]), median(quarters[3])) if all(quarters[2:]) else None
 
 
-def print_routes(timings: Mapping[str, Sequence[Timing]], nights: int) -> None:
+def print_routes(timings: Mapping[str, Sequence[Timing]], control_ms: Iterable[tuple[int, float]], nights: int) -> None:
+    """A route is judged against the control, since a shared machine's speed drifts within an hour."""
+    before_ms, after_ms = growth(control_ms, nights) or (1, 1)
+    machine = after_ms / before_ms
+    print(f"\nThe control's ratio: {machine:.2f}.")
+
     def row(route: str) -> tuple[str, ...]:
         walls_ms = [each.wall_s * 1e3 for each in timings[route]]
-        trend = _trend(((each.night, each.cpu_s * 1e3) for each in timings[route]), nights, ".1f")
+        trend = _trend(((each.night, each.cpu_s * 1e3) for each in timings[route]), nights, ".1f", machine)
         return route, f"{median(walls_ms):.0f}", f"{max(walls_ms):.0f}", *trend
 
     routes = sorted(timings, key=lambda route: -median(each.wall_s for each in timings[route]))
-    header = ("route", "median", "longest", "CPU, third quarter", "last quarter", "ratio", "flat")
+    header = ("route", "median", "longest", "CPU, third quarter", "last quarter", "ratio, over the control's", "flat")
     print_table("Routes, slowest first, in ms", header, map(row, routes))
 
 
@@ -59,13 +64,9 @@ def print_counts(title: str, counts: Mapping[str, float]) -> None:
     print(f"\n{title}: {', '.join(f'{name} {count:,.0f}' for name, count in counts.items()) or 'none'}.", flush=True)
 
 
-def _trend(samples: Iterable[tuple[int, float]], nights: int, style: str) -> tuple[str, ...]:
+def _trend(samples: Iterable[tuple[int, float]], nights: int, style: str, machine: float = 1) -> tuple[str, ...]:
     if (medians := growth(samples, nights)) is None:
         return "", "", "", "too few nights"
     before, after = medians
-    return (
-        f"{before:{style}}",
-        f"{after:{style}}",
-        f"{after / before:.2f}",
-        "yes" if after <= FLAT_RATIO * before else "no",
-    )
+    ratio = after / before / machine
+    return f"{before:{style}}", f"{after:{style}}", f"{ratio:.2f}", "yes" if ratio <= FLAT_RATIO else "no"
