@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
-from runcast.common.errors import Conflict, Invalid
+from runcast.common.errors import Conflict, Invalid, Unavailable
 from runcast.formats.options import ImportOptions
 from runcast.modeling.dimensions import Dimensions
 from runcast.services.paging import Paging
@@ -135,6 +135,14 @@ def test_an_import_that_comes_during_an_undo_keeps_all_its_runs(db, store, monke
     assert show_workload(db, "a").runs == 13
 
 
+def test_an_import_that_is_always_overtaken_is_told_to_try_again(db, store, monkeypatch):
+    post(db, "a")
+    monkeypatch.setattr(imports, "has_arrivals", lambda *_: True)
+    with pytest.raises(Unavailable, match="kept changing"):
+        store(["a"])
+    assert runtimes(db) == {"a": [9]}
+
+
 def test_posts_pass_while_a_workload_is_deleted(db, store, monkeypatch):
     store(["a"], range(10, 20))
     monkeypatch.setattr(removal, "_CHUNK", 4)
@@ -205,6 +213,12 @@ class TestReplacingALargeImport:
         self.kill(replace, monkeypatch)
         replace()
         self.assert_replaced(db)
+
+    def test_has_another_import_into_its_workload_try_again(self, store, replace, monkeypatch):
+        """On a conflict, `runcast watch` would skip the log for good."""
+        self.kill(replace, monkeypatch)
+        with pytest.raises(Unavailable, match="being replaced"):
+            store(["a"])
 
     def test_keeps_a_run_that_is_posted_meanwhile(self, db, replace, monkeypatch):
         waiting = ["a"]

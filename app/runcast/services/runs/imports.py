@@ -32,7 +32,7 @@ from runcast.services.runs.rivals import is_read_otherwise, offer_to_replace, wi
 from runcast.services.runs.routing import Destination, Router
 from runcast.services.runs.undo import Withdrawal, get_import, take_back, workloads_of
 from runcast.store.database import Database, now
-from runcast.store.removal import set_aside
+from runcast.store.removal import check_none_aside, set_aside
 from runcast.store.revision import announce_change
 from runcast.store.staging import has_arrivals, staging
 from runcast.store.tables import Import, Workload
@@ -100,7 +100,7 @@ class _Upload:
             created, duplicates, updated = counts
             left_out, warnings = list(draft.remarks.left_out.values()), draft.remarks.warnings
             return ImportedGroups(import_id, created, duplicates, updated, draft.groups, left_out, warnings)
-        raise Conflict("Other requests kept changing these workloads, so nothing was stored. Import it again.")
+        raise Unavailable("Other requests kept changing these workloads, so nothing was stored. Import it again.")
 
     def _draft_unless_repeated(self, session: Session) -> _Draft:
         """Refuses a file that is already stored under other options, which would otherwise be stored twice."""
@@ -189,9 +189,11 @@ class _Upload:
             created = create_workloads(session, {name: new[name].dimensions for name in new}, staged.reserved_ids)
             workloads = lock_workloads(session, {*plans, *expected})
             revisions = {name: each.import_revision for name, each in workloads.items() if name in expected}
+            ids = [each.id for each in workloads.values()]
+            check_none_aside(session, ids, draft.replaced)
             if created != new.keys() or not plans.keys() <= workloads.keys() or revisions != expected:
                 raise Outdated
-            if has_arrivals(session, (each.id for each in workloads.values()), draft.replaced):
+            if has_arrivals(session, ids, draft.replaced):
                 raise Outdated
             for name in into_stored:
                 plans[name].check(session, workloads[name])
