@@ -48,6 +48,8 @@ def serve(host: str, port: int, workers: int = 1, with_worker: bool = True) -> N
             access_log=False,
             server_header=False,
             timeout_graceful_shutdown=25,
+            # Longer than httpx's 5 s and most proxies' 60 s, or a request could be sent just as its connection closes.
+            timeout_keep_alive=75,
         )
 
 
