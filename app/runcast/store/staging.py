@@ -78,7 +78,8 @@ def staging(db: Database, into_new: Batches, into_stored: Batches) -> Iterator[t
 def unpack_into(session: Session, workload: Workload, packed: bytes) -> tuple[int, Spans]:
     """Returns the number stored. A run that has been posted meanwhile stands."""
     before, columns = last_sequence(session, workload.id), SHARED_COLUMNS + OWN_COLUMNS
-    rows = [(workload.id, workload.live_version, True, *row) for row in unpack(packed)]
+    shared = (workload.id, workload.live_version, True)
+    rows = [shared + row for row in unpack(packed)]
     count = insert_unless_stored(session, Run.__tablename__, columns, rows)
     return count, _stored_after(session, workload.id, before) if count else []
 
@@ -89,8 +90,8 @@ def has_arrivals(session: Session, workload_ids: Iterable[int], but_of_imports: 
 
 
 def _packed(batch: Batch) -> Iterator[bytes]:
-    now = datetime.now(UTC)
-    rows = ((run, (moment_text(batch.placed.get(str(run.id), now)), *row_of(run))) for run in batch.runs)
+    now, placed = moment_text(datetime.now(UTC)), {run: moment_text(at) for run, at in batch.placed.items()}
+    rows = ((run, (placed.get(str(run.id), now), *row_of(run))) for run in batch.runs)
     return map(pack, _chunks(rows))
 
 

@@ -12,7 +12,7 @@ from runcast.store.removal import put_back
 from runcast.store.staging import unpack_into
 from runcast.store.tables import Arrival, ImportPart, Workload
 
-_LOCK_HELD_S = 0.2
+_LOCK_HELD_S = 0.5
 # An import that is alive lets some in more often than this.
 _STALLED_AFTER_S = 3
 
@@ -25,6 +25,8 @@ def admit_arrivals(db: Database) -> None:
                 _admit(session, arrival)
                 if time.monotonic() >= give_up:
                     break
+            else:
+                return
         db.give_way()
 
 
