@@ -114,8 +114,10 @@ def test_a_history_has_the_latest_runs_and_every_shift(local_service):
         assert run["expected_s"] == pytest.approx(run["runtime_s"], rel=0.2)
     assert "2000" in expect(local_service.client.get(f"{path}/history?limit=2001"), 422)["detail"]
     page = path.removeprefix("/v1") + "/history"
-    assert 'href="?limit=500"' in local_service.client.get(page).text
-    assert "Show earlier runs" not in local_service.client.get(f"{page}?limit=500").text
+    latest, whole = (local_service.client.get(page + query).text for query in ("", "?limit=500"))
+    for words in ('href="?limit=500"', "No shift among these runs"):
+        assert (words in latest, words in whole) == (True, False)
+    assert "A dashed line marks a shift" in whole
 
 
 def test_under_a_pin_a_shift_is_reported_and_the_intervals_widen(service):
