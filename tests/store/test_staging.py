@@ -137,7 +137,7 @@ def test_an_import_that_comes_during_an_undo_keeps_all_its_runs(db, store, monke
 
 def test_an_import_that_is_always_overtaken_is_told_to_try_again(db, store, monkeypatch):
     post(db, "a")
-    monkeypatch.setattr(imports, "has_arrivals", lambda *_: True)
+    monkeypatch.setattr(imports, "lock_workloads", lambda *_: {})
     with pytest.raises(Unavailable, match="kept changing"):
         store(["a"])
     assert runtimes(db) == {"a": [9]}

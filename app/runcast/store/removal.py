@@ -1,6 +1,6 @@
 """Removing many runs from SQLite, which has one writer at a time, without keeping the others waiting."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import groupby
@@ -10,7 +10,6 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from runcast.common.errors import Unavailable
 from runcast.common.parts import in_parts
 from runcast.store.database import Database, now
 from runcast.store.inserts import insert_unless_stored
@@ -69,12 +68,6 @@ def set_aside(db: Database, doomed: Doomed, owners: Mapping[Workload, str]) -> I
                 theirs = Arrival.import_id.in_(set(owners.values()))
                 session.execute(sa.update(Arrival).where(theirs).values(aside_until=now(session)))
         raise
-
-
-def check_none_aside(session: Session, workload_ids: Collection[int], but_of_imports: Sequence[str]) -> None:
-    aside = sa.select(Arrival.workload_id).where(Arrival.aside_until > now(session))
-    if not set(session.scalars(aside.where(Arrival.import_id.not_in(but_of_imports)))).isdisjoint(workload_ids):
-        raise Unavailable("A large import into this workload is being replaced. Try again shortly.")
 
 
 def put_back(session: Session, packed: bytes) -> int:

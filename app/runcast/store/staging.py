@@ -84,9 +84,8 @@ def unpack_into(session: Session, workload: Workload, packed: bytes) -> tuple[in
     return count, _stored_after(session, workload.id, before) if count else []
 
 
-def has_arrivals(session: Session, workload_ids: Iterable[int], but_of_imports: Sequence[str] = ()) -> bool:
-    waiting = sa.select(Arrival.workload_id).where(Arrival.import_id.not_in(but_of_imports))
-    return not set(session.scalars(waiting)).isdisjoint(workload_ids)
+def has_arrivals(session: Session, workload_ids: Iterable[int], *conditions: sa.ColumnElement[bool]) -> bool:
+    return not set(session.scalars(sa.select(Arrival.workload_id).where(*conditions))).isdisjoint(workload_ids)
 
 
 def _packed(batch: Batch) -> Iterator[bytes]:

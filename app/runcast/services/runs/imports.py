@@ -32,10 +32,10 @@ from runcast.services.runs.rivals import is_read_otherwise, offer_to_replace, wi
 from runcast.services.runs.routing import Destination, Router
 from runcast.services.runs.undo import Withdrawal, get_import, take_back, workloads_of
 from runcast.store.database import Database, now
-from runcast.store.removal import check_none_aside, set_aside
+from runcast.store.removal import set_aside
 from runcast.store.revision import announce_change
 from runcast.store.staging import has_arrivals, staging
-from runcast.store.tables import Import, Workload
+from runcast.store.tables import Arrival, Import, Workload
 from runcast.store.workloads import check_name, create_workloads, lock_workloads
 
 _MAX_PLANS = 20
@@ -189,11 +189,8 @@ class _Upload:
             created = create_workloads(session, {name: new[name].dimensions for name in new}, staged.reserved_ids)
             workloads = lock_workloads(session, {*plans, *expected})
             revisions = {name: each.import_revision for name, each in workloads.items() if name in expected}
-            ids = [each.id for each in workloads.values()]
-            check_none_aside(session, ids, draft.replaced)
+            _check_none_arriving(session, [each.id for each in workloads.values()], draft.replaced)
             if created != new.keys() or not plans.keys() <= workloads.keys() or revisions != expected:
-                raise Outdated
-            if has_arrivals(session, ids, draft.replaced):
                 raise Outdated
             for name in into_stored:
                 plans[name].check(session, workloads[name])
@@ -216,6 +213,16 @@ class _Upload:
         session.add(record)
         session.flush()
         return record
+
+
+def _check_none_arriving(session: Session, workload_ids: Sequence[int], replaced: Sequence[str]) -> None:
+    """Runs that are due are let in before the next plan. Those set aside may be away for minutes."""
+    of_others = Arrival.import_id.not_in(replaced)
+    if not has_arrivals(session, workload_ids, of_others):
+        return
+    if has_arrivals(session, workload_ids, of_others, Arrival.aside_until > now(session)):
+        raise Unavailable("A large import into this workload is being replaced. Try again shortly.")
+    raise Outdated
 
 
 def _logs(parts: Sequence[Part]) -> list[Part]:
